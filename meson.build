@@ -40,25 +40,38 @@ onnx = declare_dependency(dependencies: [onnx, protobuf])
 cpp.has_header('boost/version.hpp', required: true)
 cpp.has_header('range/v3/version.hpp', required: true)
 
-layers = {}
-subdir('src/ir')
-subdir('src/io')
-subdir('src/infer')
-subdir('src/rewrite')
-subdir('src/run')
-subdir('passes')
-subdir('src/api')
-subdir('src/api/graph')
+# Lists the C++ files under the folders given to it, so that a new file needs no entry here. ./dev configures again
+# when one comes or goes.
+find_sources = [find_program('sh'), '-c', 'find "$@" -name "*.cpp" | LC_ALL=C sort', 'sh']
+# For code that is large and takes little of the running time, so that it builds sooner.
+less_optimized = get_option('optimization') == '0' ? [] : ['optimization=1']
+version_argument = '-DSUTURE_VERSION="@0@"'.format(meson.project_version())
 
-# Linked whole, because files of rules register themselves and nothing else refers to them.
+layers = {}
+subdir('src')
+subdir('passes')
+
+# Linked whole, because passes and files of rules register themselves and nothing else refers to them.
 suture = declare_dependency(link_whole: layers.values(), include_directories: includes, dependencies: [fmt, onnx, zip])
 
-subdir('src/torch')
-subdir('src/cli')
-program = executable('suture', cli_sources, cpp_args: cli_arguments, dependencies: [suture, cli11, json, mimalloc], install: true)
-alias_target('programs', program, get_variable('torch_helper', []))
+program = executable(
+  'suture',
+  run_command(find_sources, 'src/cli', check: true).stdout().split(),
+  cpp_args: version_argument,
+  dependencies: [suture, cli11, json, mimalloc],
+  install: true,
+)
+torch_helper = executable(
+  'suture-torch',
+  'src/torchscript/libtorch/main.cpp',
+  include_directories: includes,
+  link_with: [torch_verbs] + layers.values(),
+  dependencies: [fmt, onnx, zip, cpp.find_library('torch_cpu'), cpp.find_library('c10')],
+  install: true,
+)
+alias_target('programs', program, torch_helper)
 
-library_exports = files('src/api/exports.map')
+library_exports = files('src/handles/exports.map')
 library = shared_library(
   'suture',
   link_whole: graph_api,
@@ -78,5 +91,4 @@ import('pkgconfig').generate(
 )
 
 subdir('python')
-subdir('tests/unit')
-subdir('tests/fuzz')
+subdir('tests')

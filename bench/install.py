@@ -85,7 +85,7 @@ class Installation:
     def tests(self, *patterns: str) -> None:
         """The checkout's tests, without its package on the path."""
         files = [file for pattern in patterns for file in sorted((ROOT / "tests").glob(pattern))]
-        options = ["-o", "pythonpath=tests bench", "-p", "no:cacheprovider", "--tb=short"]
+        options = ["-o", "pythonpath=tests/support bench", "-p", "no:cacheprovider", "--tb=short"]
         self.step(f"tests/{', '.join(patterns)}", "python", "-m", "pytest", *options, *files)
 
     def beside_torch(self) -> None:
@@ -112,7 +112,7 @@ def try_torch(folder: Path, options: argparse.Namespace) -> Installation:
     installed.install(options.wheel, *torch, "diffusers", "onnx", "onnxruntime", "pytest")
     installed.beside_torch()
     installed.tests("python/test_export*.py")
-    installed.tests("test_torchscript.py", "test_rewrite_torchscript.py")
+    installed.tests("formats/test_torchscript.py", "rewrite/test_rewrite_torchscript.py")
     return installed
 
 

@@ -1,34 +1,55 @@
-# Each folder adds its C++ to `pass_sources`, and its rule files to the list of their phase.
-pass_sources = []
-lower_rules = []
-retarget_rules = []
-simplify_rules = []
+# The rule files of each phase, in the order in which their rules are tried.
+rule_files = {
+  'lower': [
+    'lower/aten/activations.rules',
+    'lower/aten/arithmetic.rules',
+    'lower/aten/complex.rules',
+    'lower/aten/linalg.rules',
+    'lower/aten/losses.rules',
+    'lower/aten/products.rules',
+    'lower/aten/basics.rules',
+    'lower/aten/convolution.rules',
+    'lower/aten/elementary.rules',
+    'lower/aten/factories.rules',
+    'lower/aten/indexing.rules',
+    'lower/aten/joining.rules',
+    'lower/aten/logic.rules',
+    'lower/aten/normalization.rules',
+    'lower/aten/python.rules',
+    'lower/aten/quantization.rules',
+    'lower/aten/random.rules',
+    'lower/aten/recurrent.rules',
+    'lower/aten/reductions.rules',
+    'lower/aten/sampling.rules',
+    'lower/aten/sorting.rules',
+    'lower/aten/special.rules',
+    'lower/aten/views.rules',
+    'lower/vendor/microsoft.rules',
+  ],
+  'retarget': ['legalize/equivalents.rules'],
+  'simplify': ['simplify/fusions.rules', 'simplify/identities.rules'],
+}
 
-subdir('aten')
-subdir('lower')
-subdir('opset')
-subdir('repair')
-subdir('simplify')
-subdir('vendor')
-
-rule_files = {'lower': lower_rules, 'retarget': retarget_rules, 'simplify': simplify_rules}
+pass_sources = run_command(find_sources, '.', check: true).stdout().split()
 foreach phase, texts : rule_files
-  if texts.length() > 0
-    pass_sources += custom_target(
-      input: texts,
-      output: phase + '_rules.cpp',
-      command: [python, embed, 'rules', '@OUTPUT@', phase, '@INPUT@'],
-    )
-  endif
+  pass_sources += custom_target(
+    input: texts,
+    output: phase + '_rules.cpp',
+    command: [python, embed, 'rules', '@OUTPUT@', phase, '@INPUT@'],
+  )
 endforeach
+pass_sources += custom_target(
+  input: 'targets/onnxruntime.txt',
+  output: 'kernel_table.cpp',
+  command: [python, embed, 'text', '@OUTPUT@', 'kernel_table', '@INPUT@'],
+)
 
-# Rules are most of the code and little of the running time, so they are optimized less to build sooner.
 layers += {
   'passes': static_library(
     'passes',
     pass_sources,
     include_directories: includes,
     dependencies: [fmt, onnx],
-    override_options: get_option('optimization') == '0' ? [] : ['optimization=1'],
+    override_options: less_optimized,
   ),
 }

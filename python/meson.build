@@ -8,35 +8,25 @@ nanobind_headers = declare_dependency(
   compile_args: ['-isystem' + nanobind_root / 'include', '-isystem' + nanobind_root / 'ext/robin_map/include'],
   dependencies: py.dependency(include_type: 'system'),
 )
-# Calls cross into C++ once per node at most, so the bindings are optimized less to build sooner.
-glue_options = get_option('optimization') == '0' ? [] : ['optimization=1']
 nanobind = static_library(
   'nanobind',
   nanobind_root / 'src/nb_combined.cpp',
   cpp_args: '-fno-strict-aliasing',
   dependencies: nanobind_headers,
   gnu_symbol_visibility: 'hidden',
-  override_options: glue_options + ['warning_level=0'],
+  override_options: less_optimized + ['warning_level=0'],
 )
 
 core_exports = files('bindings/exports.map')
 core = py.extension_module(
   '_core',
-  files(
-    'bindings/edits.cpp',
-    'bindings/handles.cpp',
-    'bindings/model.cpp',
-    'bindings/module.cpp',
-    'bindings/results.cpp',
-    'bindings/rules.cpp',
-    'bindings/torch.cpp',
-  ),
-  cpp_args: '-DSUTURE_VERSION="@0@"'.format(meson.project_version()),
+  run_command(find_sources, 'bindings', check: true).stdout().split(),
+  cpp_args: version_argument,
   dependencies: [suture, nanobind_headers],
   link_with: [graph_api, torch_verbs, nanobind],
   link_args: '-Wl,--version-script=' + core_exports[0].full_path(),
   link_depends: core_exports,
-  override_options: glue_options,
+  override_options: less_optimized,
   subdir: 'suture',
   install: true,
   install_tag: 'python-runtime',

@@ -1,4 +1,4 @@
-"""Print passes/opset/kernels.txt: which dtypes the installed ONNX Runtime's CPU provider has kernels for."""
+"""Print passes/targets/onnxruntime.txt: which dtypes the installed ONNX Runtime's CPU provider has kernels for."""
 
 from collections import defaultdict
 

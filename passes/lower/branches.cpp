@@ -7,7 +7,7 @@
 #include <array>
 
 #include "passes/lower/functionalize.hpp"
-#include "rewrite/control_flow.hpp"
+#include "rewrite/builder/control_flow.hpp"
 
 namespace suture::lowering {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "passes/lower/functionalize.hpp"
-#include "rewrite/shaping.hpp"
+#include "rewrite/builder/shaping.hpp"
 
 namespace suture::lowering {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "passes/lower/aliasing.hpp"
-#include "rewrite/shaping.hpp"
+#include "rewrite/builder/shaping.hpp"
 
 namespace suture::lowering {
 namespace {

@@ -1,6 +1,6 @@
 #include "passes/lower/illustration.hpp"
 
-#include "ir/gallery.hpp"
+#include "diagnostics/example_recorder.hpp"
 
 namespace suture::lowering {
 namespace {

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "passes/lower/functionalize.hpp"
-#include "rewrite/control_flow.hpp"
-#include "rewrite/shaping.hpp"
+#include "rewrite/builder/control_flow.hpp"
+#include "rewrite/builder/shaping.hpp"
 
 namespace suture::lowering {
 namespace {

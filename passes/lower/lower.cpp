@@ -8,12 +8,12 @@
 #include <range/v3/view/transform.hpp>
 
 #include "ir/example_sizes.hpp"
-#include "ir/fail.hpp"
 #include "passes/lower/functionalize.hpp"
 #include "passes/lower/leftovers.hpp"
 #include "passes/lower/liveness.hpp"
 #include "rewrite/built_in.hpp"
 #include "run/evaluate.hpp"
+#include "support/fail.hpp"
 
 namespace suture {
 namespace {

@@ -9,8 +9,8 @@
 #include "passes/lower/aliasing.hpp"
 #include "passes/lower/functionalize.hpp"
 #include "passes/lower/inference_mode.hpp"
-#include "rewrite/onnx_call.hpp"
-#include "rewrite/torch_call.hpp"
+#include "rewrite/builder/onnx_call.hpp"
+#include "rewrite/builder/torch_call.hpp"
 
 namespace suture::lowering {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "infer/infer.hpp"
+#include "analysis/shapes/infer.hpp"
 #include "ir/clone.hpp"
 #include "ir/placeholder.hpp"
 #include "passes/lower/functionalize.hpp"
 #include "passes/lower/illustration.hpp"
-#include "rewrite/onnx_call.hpp"
-#include "rewrite/torch_call.hpp"
+#include "rewrite/builder/onnx_call.hpp"
+#include "rewrite/builder/torch_call.hpp"
 
 namespace suture::lowering {
 namespace {

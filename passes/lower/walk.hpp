@@ -5,7 +5,7 @@
 
 #include "ir/model.hpp"
 #include "passes/lower/heap.hpp"
-#include "rewrite/builder.hpp"
+#include "rewrite/builder/builder.hpp"
 
 // Lowering runs the source graph as a program, from its first node to its last, and builds a new graph as it goes.
 // Python values are worked out on the spot; tensors become ONNX nodes, typed as they are built.

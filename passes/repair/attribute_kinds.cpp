@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "diagnostics/example_recorder.hpp"
 #include "ir/constant.hpp"
-#include "ir/gallery.hpp"
 
 namespace suture {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/faults.hpp"
+#include "diagnostics/faults.hpp"
 
 namespace suture {
 

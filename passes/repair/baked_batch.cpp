@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
-#include "infer/infer.hpp"
+#include "analysis/shapes/infer.hpp"
+#include "diagnostics/example_recorder.hpp"
 #include "ir/clone.hpp"
 #include "ir/dead_code.hpp"
-#include "ir/gallery.hpp"
 #include "passes/repair/repair.hpp"
 
 namespace suture {

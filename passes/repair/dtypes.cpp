@@ -7,9 +7,9 @@
 #include <map>
 #include <set>
 
-#include "infer/infer.hpp"
-#include "ir/gallery.hpp"
-#include "rewrite/promotion.hpp"
+#include "analysis/shapes/infer.hpp"
+#include "diagnostics/example_recorder.hpp"
+#include "rewrite/builder/promotion.hpp"
 
 namespace suture {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/faults.hpp"
+#include "diagnostics/faults.hpp"
 #include "ir/model.hpp"
 
 namespace suture {

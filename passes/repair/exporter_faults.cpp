@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "diagnostics/example_recorder.hpp"
 #include "ir/bodies.hpp"
-#include "ir/gallery.hpp"
 #include "passes/repair/repair.hpp"
 
 namespace suture {

@@ -6,8 +6,8 @@
 
 #include "ir/clone.hpp"
 #include "ir/constant.hpp"
-#include "ir/fail.hpp"
 #include "ir/placeholder.hpp"
+#include "support/fail.hpp"
 
 namespace suture {
 namespace {

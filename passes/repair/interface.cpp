@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "ir/stage.hpp"
 #include "passes/repair/repair.hpp"
+#include "pipeline/stage.hpp"
 
 namespace suture {
 namespace {

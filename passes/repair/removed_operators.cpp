@@ -1,7 +1,7 @@
 // The experimental operators of ONNX's first opsets. No schema has them any more, so they arrive as placeholders.
 
+#include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
-#include "rewrite/shaping.hpp"
 
 namespace suture {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "infer/infer.hpp"
-#include "io/faults.hpp"
+#include "analysis/shapes/infer.hpp"
+#include "diagnostics/faults.hpp"
 #include "ir/model.hpp"
 
 // The repairs that come after reading, in the order that `fix` runs them. Each tells the log what it finds, and leaves

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "infer/infer.hpp"
-#include "ir/gallery.hpp"
+#include "analysis/shapes/infer.hpp"
+#include "diagnostics/example_recorder.hpp"
 #include "passes/repair/dtypes.hpp"
 #include "passes/repair/inline_functions.hpp"
 #include "passes/repair/repair.hpp"

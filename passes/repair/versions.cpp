@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "io/fit.hpp"
+#include "ir/ops/signature_mismatch.hpp"
 #include "passes/repair/attribute_kinds.hpp"
 #include "passes/repair/repair.hpp"
 #include "rewrite/built_in.hpp"

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "passes/simplify/operators.hpp"
+#include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
-#include "rewrite/shaping.hpp"
 
 namespace suture::simplification {
 namespace {

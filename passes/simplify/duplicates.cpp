@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "ir/dim_relations.hpp"
+#include "ir/dim/relations.hpp"
 #include "ir/placeholder.hpp"
 #include "passes/simplify/operators.hpp"
 #include "passes/simplify/scoped_map.hpp"

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "ir/dim_relations.hpp"
+#include "ir/dim/relations.hpp"
 #include "passes/simplify/operators.hpp"
 #include "rewrite/built_in.hpp"
 

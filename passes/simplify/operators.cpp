@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "infer/infer.hpp"
+#include "analysis/shapes/infer.hpp"
 #include "ir/placeholder.hpp"
-#include "rewrite/builder.hpp"
-#include "rewrite/onnx_call.hpp"
+#include "rewrite/builder/builder.hpp"
+#include "rewrite/builder/onnx_call.hpp"
 
 namespace suture::simplification {
 

@@ -2,7 +2,7 @@
 // its last shape. That step needs no sizes at run time if each is constant, or is copied from the input by a 0.
 #include <algorithm>
 
-#include "ir/dim_relations.hpp"
+#include "ir/dim/relations.hpp"
 #include "passes/simplify/operators.hpp"
 #include "rewrite/built_in.hpp"
 

@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "infer/infer.hpp"
+#include "analysis/aliasing/in_place.hpp"
+#include "analysis/shapes/infer.hpp"
 #include "ir/dead_code.hpp"
-#include "ir/stage.hpp"
-#include "passes/opset/retarget.hpp"
+#include "passes/legalize/retarget.hpp"
 #include "passes/simplify/steps.hpp"
+#include "pipeline/stage.hpp"
 #include "rewrite/built_in.hpp"
-#include "rewrite/greedy.hpp"
-#include "rewrite/in_place.hpp"
+#include "rewrite/drivers/greedy.hpp"
 
 namespace suture {
 namespace {

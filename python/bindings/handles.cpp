@@ -2,8 +2,8 @@
 
 #include <nanobind/ndarray.h>
 
-#include "api/graph/literals.hpp"
 #include "bindings.hpp"
+#include "handles/literals.hpp"
 
 namespace suture::python {
 namespace {

@@ -1,15 +1,15 @@
 // Lets the user's own PyTorch play libtorch's part, through the class of python/suture/_torch/backend.py.
 
-#include "torch/torch.hpp"
+#include "torchscript/helper/torch.hpp"
 
 #include <nanobind/stl/complex.h>
 
 #include <algorithm>
 #include <array>
 
-#include "api/torch_helper.hpp"
 #include "bindings.hpp"
-#include "torch/serve.hpp"
+#include "torchscript/client.hpp"
+#include "torchscript/helper/serve.hpp"
 
 namespace suture::python {
 namespace {

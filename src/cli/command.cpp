@@ -6,8 +6,8 @@
 #include <span>
 
 #include "cli/output.hpp"
-#include "ir/fail.hpp"
-#include "ir/spelling.hpp"
+#include "support/fail.hpp"
+#include "support/spelling.hpp"
 #include "suture/report_file.hpp"
 
 namespace suture::cli {

@@ -7,7 +7,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "ir/spelling.hpp"
+#include "support/spelling.hpp"
 
 namespace suture::cli {
 namespace {

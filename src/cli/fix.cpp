@@ -4,7 +4,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "ir/fail.hpp"
+#include "support/fail.hpp"
 
 namespace suture::cli {
 namespace {

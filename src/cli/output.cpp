@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "ir/spelling.hpp"
+#include "support/spelling.hpp"
 
 namespace suture::cli {
 namespace {

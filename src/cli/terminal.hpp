@@ -5,7 +5,7 @@
 #include <string>
 #include <thread>
 
-#include "ir/stage.hpp"
+#include "pipeline/stage.hpp"
 
 // What only a terminal is shown.
 namespace suture::cli {

@@ -7,7 +7,7 @@
 #include <limits>
 #include <numeric>
 
-#include "ir/fail.hpp"
+#include "support/fail.hpp"
 
 namespace suture::elements {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "ir/attribute.hpp"
-#include "ir/signature.hpp"
+#include "ir/ops/signature.hpp"
 
 // The IR: SSA graphs with use lists. A value is known by its address; its name is only a label, which the writer
 // makes unique. Graph outputs and the captures of a nested graph are ordinary uses.

@@ -5,7 +5,7 @@
 #include <variant>
 
 #include "ir/elements.hpp"
-#include "ir/fail.hpp"
+#include "support/fail.hpp"
 
 namespace suture {
 

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/file.hpp"
 #include "ir/type.hpp"
+#include "support/file.hpp"
 
 namespace suture {
 

@@ -5,7 +5,7 @@
 
 #include <unordered_map>
 
-#include "ir/spelling.hpp"
+#include "support/spelling.hpp"
 
 namespace suture {
 namespace {

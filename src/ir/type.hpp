@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/dim.hpp"
+#include "ir/dim/dim.hpp"
 #include "ir/dtype.hpp"
 
 namespace suture {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "ir/fail.hpp"
+#include "rewrite/builder/onnx_call.hpp"
+#include "rewrite/builder/torch_call.hpp"
 #include "rewrite/language/text_rule.hpp"
-#include "rewrite/onnx_call.hpp"
-#include "rewrite/torch_call.hpp"
+#include "support/fail.hpp"
 
 namespace suture {
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "rewrite/build.hpp"
+#include "rewrite/builder/build.hpp"
 
 namespace suture {
 

@@ -8,8 +8,8 @@
 #include <csignal>
 #include <cstring>
 
-#include "io/temporary_folder.hpp"
-#include "ir/fail.hpp"
+#include "support/fail.hpp"
+#include "support/temporary_folder.hpp"
 
 namespace suture {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "io/exchange.hpp"
+#include "formats/exchange/exchange.hpp"
 
 namespace suture {
 

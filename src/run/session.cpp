@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "io/write.hpp"
-#include "ir/fail.hpp"
+#include "formats/onnx/write.hpp"
+#include "support/fail.hpp"
 
 namespace suture {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "io/encode.hpp"
+#include "formats/onnx/encode.hpp"
 #include "ir/text.hpp"
 
 namespace suture::fuzz {

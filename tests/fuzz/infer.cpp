@@ -1,8 +1,8 @@
 // Inference on an ONNX file that nothing but the reader has checked, as in `suture infer`.
 
-#include "infer/infer.hpp"
+#include "analysis/shapes/infer.hpp"
 
-#include "io/read.hpp"
+#include "formats/read.hpp"
 #include "scratch.hpp"
 #include "target.hpp"
 

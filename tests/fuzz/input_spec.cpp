@@ -1,6 +1,6 @@
 // The argument of --input, with the arithmetic on sizes that it may hold.
 
-#include "api/input_spec.hpp"
+#include "formats/input_spec.hpp"
 
 #include <stdexcept>
 

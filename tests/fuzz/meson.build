@@ -9,12 +9,12 @@ static_library('fuzz-only', libfuzzer_sources, include_directories: includes, de
 
 # Each links no more than it needs, since whatever it links is compiled again with the sanitizers.
 fuzz_targets = {
-  'onnx': {'libraries': [fuzz_files, layers['io']], 'mutation': 'onnx_mutation.cpp'},
-  'infer': {'libraries': [fuzz_files, layers['io'], layers['infer']], 'mutation': 'onnx_mutation.cpp'},
-  'pt2': {'libraries': [fuzz_files, layers['io']], 'mutation': 'pt2_mutation.cpp'},
-  'pickle': {'libraries': [fuzz_files, layers['io']]},
-  'rules': {'libraries': [layers['rewrite'], layers['infer']]},
-  'input_spec': {'objects': layers['api'].extract_objects('input_spec.cpp')},
+  'onnx': {'libraries': [fuzz_files, layers['formats']], 'mutation': 'onnx_mutation.cpp'},
+  'infer': {'libraries': [fuzz_files, layers['formats'], layers['analysis']], 'mutation': 'onnx_mutation.cpp'},
+  'pt2': {'libraries': [fuzz_files, layers['formats']], 'mutation': 'pt2_mutation.cpp'},
+  'pickle': {'libraries': [fuzz_files, layers['formats']]},
+  'rules': {'libraries': [layers['rewrite'], layers['analysis']]},
+  'input_spec': {'libraries': [layers['formats']]},
 }
 
 fuzzers = []
@@ -22,9 +22,8 @@ foreach name, parts : fuzz_targets
   fuzzers += executable(
     'fuzz-' + name,
     [name + '.cpp'] + (has_libfuzzer and 'mutation' in parts ? ['mutation.cpp', parts['mutation']] : []),
-    objects: parts.get('objects', []),
     include_directories: includes,
-    link_with: [fuzz_entry] + parts.get('libraries', []) + [layers['ir']],
+    link_with: [fuzz_entry] + parts['libraries'] + [layers['diagnostics'], layers['ir'], layers['support']],
     link_args: has_libfuzzer ? ['-fsanitize=fuzzer'] : [],
     dependencies: [fmt, onnx, zip],
   )

@@ -1,7 +1,7 @@
 // An ONNX file: telling its kind, its framing, its graphs, its external data and PyTorch's dialects.
 
 #include "exercise.hpp"
-#include "io/read.hpp"
+#include "formats/read.hpp"
 #include "scratch.hpp"
 #include "target.hpp"
 

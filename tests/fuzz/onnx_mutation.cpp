@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "io/wire.hpp"
+#include "formats/onnx/wire.hpp"
 #include "mutation.hpp"
 
 namespace suture::fuzz {

@@ -1,7 +1,7 @@
 // A pickle, and the views of a storage that its tensors describe.
 
 #include "exercise.hpp"
-#include "io/saved_tensors.hpp"
+#include "formats/containers/saved_tensors.hpp"
 #include "scratch.hpp"
 #include "target.hpp"
 

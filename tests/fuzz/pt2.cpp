@@ -1,7 +1,7 @@
 // A .pt2 file: its archive, its JSON program, and the weights that it lists or pickles.
 
 #include "exercise.hpp"
-#include "io/read.hpp"
+#include "formats/read.hpp"
 #include "scratch.hpp"
 #include "target.hpp"
 

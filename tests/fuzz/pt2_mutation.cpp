@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "io/zip.hpp"
+#include "formats/containers/zip.hpp"
 #include "mutation.hpp"
 #include "scratch.hpp"
 #include "suture/error.hpp"

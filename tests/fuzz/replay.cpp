@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <span>
 
-#include "ir/file.hpp"
+#include "support/file.hpp"
 #include "suture/error.hpp"
 #include "target.hpp"
 

@@ -34,12 +34,14 @@ class Target:
 
 
 TARGETS = {
-    "onnx": Target(seeds.models, 80_000, ["src/io/*.cpp"]),
-    "infer": Target(seeds.operators, 8192, ["src/infer/*.cpp"]),
-    "pt2": Target(seeds.programs, 80_000, ["src/io/pt2/*.cpp"]),
-    "pickle": Target(seeds.pickles, 4096, ["src/io/saved_tensors.cpp"]),
+    "onnx": Target(seeds.models, 80_000, ["src/formats/onnx/*.cpp"]),
+    "infer": Target(seeds.operators, 8192, ["src/analysis/shapes/*.cpp"]),
+    "pt2": Target(seeds.programs, 80_000, ["src/formats/pt2/*.cpp"]),
+    "pickle": Target(seeds.pickles, 4096, ["src/formats/containers/saved_tensors.cpp"]),
     "rules": Target(seeds.rules, 4096, ["src/rewrite/language/*.cpp"]),
-    "input_spec": Target(seeds.input_specs, 512, ["src/api/input_spec.cpp", "src/ir/dim_text.cpp", "src/ir/dtype.cpp"]),
+    "input_spec": Target(
+        seeds.input_specs, 512, ["src/formats/input_spec.cpp", "src/ir/dim/text.cpp", "src/ir/dtype.cpp"]
+    ),
 }
 
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "io/temporary_folder.hpp"
+#include "support/temporary_folder.hpp"
 
 namespace suture::fuzz {
 

@@ -13,7 +13,7 @@ from onnx import TensorProto
 
 from fuzz import seeds
 from judge import program
-from patients import parse
+from repairing import parse
 from saved_models import FIXTURES, altered, replacing
 
 COND = FIXTURES / "core_cond_pt2_t213" / "model.pt2"

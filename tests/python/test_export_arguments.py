@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 import suture
-from python.exporting import Calling, assert_gives, assert_matches, export, ports
+from exporting import Calling, assert_gives, assert_matches, export, ports
 
 X = torch.arange(6.0).reshape(2, 3) / 7
 

@@ -6,7 +6,7 @@ from torch import nn
 from torch.export import Dim
 
 import suture
-from python.exporting import Calling, assert_gives, assert_matches, export, ports
+from exporting import Calling, assert_gives, assert_matches, export, ports
 
 JOIN = Calling(lambda x, y: torch.cat([x, y], 1).softmax(1))
 PAIR = torch.randn(3, 4), torch.randn(3, 5)

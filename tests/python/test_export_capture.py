@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import suture
-from python.exporting import Calling, assert_gives, assert_matches, export
+from exporting import Calling, assert_gives, assert_matches, export
 
 X = torch.arange(1.0, 13).reshape(3, 4) / 7
 ROWS = {"x": {0: "rows"}}

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 import suture
-from python.exporting import assert_gives, assert_matches, export, ports
+from exporting import assert_gives, assert_matches, export, ports
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,7 @@
 """The user's own PyTorch in the part of libtorch, where there is no program suture-torch.
 
 `python -m suture._torch` takes that program's command line. The engine decides everything, and asks these modules only
-what `src/torch/torch.hpp` lists.
+what `src/torchscript/helper/torch.hpp` lists.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""The class `Torch` of `src/torch/torch.hpp`, which says what each method does."""
+"""The class `Torch` of `src/torchscript/helper/torch.hpp`, which says what each method does."""
 
 import os
 from contextlib import suppress

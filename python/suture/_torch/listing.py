@@ -1,4 +1,4 @@
-"""TorchScript's graphs, types and schemas as the plain records of `src/torch/torch.hpp`."""
+"""TorchScript's graphs, types and schemas as the plain records of `src/torchscript/helper/torch.hpp`."""
 
 import re
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""Changes a graph as a plan of `src/io/script_exchange.hpp` says, and saves the module."""
+"""Changes a graph as a plan of `src/formats/exchange/script_exchange.hpp` says, and saves the module."""
 
 import shutil
 from collections.abc import Iterator

@@ -7,12 +7,12 @@
 #include <map>
 #include <set>
 
+#include "rewrite/builder/onnx_call.hpp"
+#include "rewrite/builder/promotion.hpp"
+#include "rewrite/builder/shaping.hpp"
+#include "rewrite/builder/torch_call.hpp"
 #include "rewrite/language/evaluator.hpp"
 #include "rewrite/language/wording.hpp"
-#include "rewrite/onnx_call.hpp"
-#include "rewrite/promotion.hpp"
-#include "rewrite/shaping.hpp"
-#include "rewrite/torch_call.hpp"
 
 namespace suture::language {
 namespace {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/spelling.hpp"
+#include "rewrite/builder/onnx_call.hpp"
+#include "rewrite/builder/torch_call.hpp"
 #include "rewrite/language/functions.hpp"
-#include "rewrite/onnx_call.hpp"
-#include "rewrite/torch_call.hpp"
+#include "support/spelling.hpp"
 
 namespace suture::language {
 namespace {

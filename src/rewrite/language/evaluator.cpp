@@ -7,17 +7,17 @@
 #include <cmath>
 #include <map>
 
-#include "ir/fail.hpp"
-#include "rewrite/builder.hpp"
-#include "rewrite/explainer.hpp"
+#include "rewrite/builder/builder.hpp"
+#include "rewrite/builder/explainer.hpp"
+#include "rewrite/builder/onnx_call.hpp"
+#include "rewrite/builder/outliner.hpp"
+#include "rewrite/builder/promotion.hpp"
+#include "rewrite/builder/script_target.hpp"
+#include "rewrite/builder/shaping.hpp"
+#include "rewrite/builder/torch_call.hpp"
 #include "rewrite/language/functions.hpp"
 #include "rewrite/language/wording.hpp"
-#include "rewrite/onnx_call.hpp"
-#include "rewrite/outliner.hpp"
-#include "rewrite/promotion.hpp"
-#include "rewrite/script_target.hpp"
-#include "rewrite/shaping.hpp"
-#include "rewrite/torch_call.hpp"
+#include "support/fail.hpp"
 
 namespace suture::language {
 namespace {

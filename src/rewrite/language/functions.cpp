@@ -4,9 +4,9 @@
 
 #include <map>
 
-#include "rewrite/promotion.hpp"
-#include "rewrite/shaping.hpp"
-#include "rewrite/term.hpp"
+#include "rewrite/builder/promotion.hpp"
+#include "rewrite/builder/shaping.hpp"
+#include "rewrite/builder/term.hpp"
 
 namespace suture::language {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rewrite/val.hpp"
+#include "rewrite/builder/val.hpp"
 
 namespace suture::language {
 

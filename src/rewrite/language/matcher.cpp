@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "rewrite/builder.hpp"
-#include "rewrite/explainer.hpp"
+#include "rewrite/builder/builder.hpp"
+#include "rewrite/builder/explainer.hpp"
+#include "rewrite/builder/script_target.hpp"
+#include "rewrite/builder/torch_call.hpp"
 #include "rewrite/language/arguments.hpp"
 #include "rewrite/language/evaluator.hpp"
 #include "rewrite/language/wording.hpp"
-#include "rewrite/script_target.hpp"
-#include "rewrite/torch_call.hpp"
 
 namespace suture::language {
 namespace {

@@ -8,9 +8,9 @@
 #include <map>
 #include <numbers>
 
-#include "ir/spelling.hpp"
 #include "rewrite/language/functions.hpp"
 #include "rewrite/language/lexer.hpp"
+#include "support/spelling.hpp"
 
 namespace suture::language {
 namespace {

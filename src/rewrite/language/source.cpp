@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <boost/locale/encoding_utf.hpp>
 
-#include "ir/fail.hpp"
+#include "support/fail.hpp"
 
 namespace suture::language {
 namespace {

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "rewrite/val.hpp"
+#include "rewrite/builder/val.hpp"
 
 // The rule language as a tree; docs/rules.md describes it.
 namespace suture::language {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <set>
 
+#include "rewrite/builder/torch_call.hpp"
 #include "rewrite/language/check.hpp"
 #include "rewrite/language/matcher.hpp"
 #include "rewrite/language/parser.hpp"
-#include "rewrite/torch_call.hpp"
 
 namespace suture::language {
 namespace {

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "rewrite/builder/term.hpp"
 #include "rewrite/language/evaluator.hpp"
-#include "rewrite/term.hpp"
 
 namespace suture::language {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "rewrite/builder/val.hpp"
 #include "rewrite/language/syntax.hpp"
-#include "rewrite/val.hpp"
 
 // The parts of a rule and of a graph, as an explanation shows them.
 namespace suture::language {

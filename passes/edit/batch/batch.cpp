@@ -1,0 +1,155 @@
+#include "passes/edit/batch/batch.hpp"
+
+#include <algorithm>
+
+#include "diagnostics/faults.hpp"
+#include "passes/edit/batch/check.hpp"
+#include "passes/edit/batch/search.hpp"
+#include "passes/edit/lookup.hpp"
+#include "rewrite/builder/builder.hpp"
+#include "support/fail.hpp"
+
+namespace suture::editing {
+namespace {
+
+using namespace batching;
+
+void set_types(Graph& graph, const Trace& trace, Dim batch) {
+  const auto set = [&](Value* value) {
+    if (value->constant() == nullptr) value->type = trace.type_at(*value, trace.layout(value), batch);
+  };
+  walk_graphs(graph, [&](Graph& each) {
+    std::ranges::for_each(each.inputs(), set);
+    for (const Node& node : each) std::ranges::for_each(node.outputs(), set);
+    for (std::size_t index = 0; index < each.outputs().size(); ++index) {
+      if (trace.layout(each.outputs()[index]) != nullptr) each.output_slot(index).declared.shape.reset();
+    }
+  });
+}
+
+void mend(const Editor& editor, const std::vector<Step>& steps, Value& input, std::size_t axis) {
+  Builder builder(*editor.graph().begin(), {.target_opset = editor.opset()});
+  builder.origin = std::make_shared<const Origin>(Origin{"", "dynamic_batch"});
+  const Val batch = Val::of(&Val::of(&input).size(axis).value()).as_number();
+  for (const auto& [node, passage] : steps) {
+    for (const Mend& each : passage.mends) {
+      builder.move_to(*node);
+      try {
+        each(batch);
+      } catch (const Declined& declined) {
+        refuse(*node, "cannot be rewritten: " + declined.reason);
+      }
+    }
+  }
+}
+
+/// The mended graph must give the sizes that the search has counted on.
+void require_planned_sizes(const Editor& editor, const Trace& trace, const std::vector<Step>& steps) {
+  for (Value* input : editor.graph().inputs()) input->type = trace.type_at(*input, trace.layout(input), Trace::probe);
+  for (const auto& [node, message] : editor.infer())
+    refuse(*node, fmt::format("would fail at a batch size of {}: {}", Trace::probe, message));
+  for (const Step& step : steps) {
+    for (const Value* output : step.node->outputs()) {
+      if (!output->uses().empty() &&
+          contradicts(output->type, trace.type_at(*output, trace.layout(output), Trace::probe)))
+        refuse(*step.node, "gives sizes that do not follow the batch");
+    }
+  }
+}
+
+void note_shared_axes(const Editor& editor, const Trace& trace) {
+  for (std::size_t index = 0; index < editor.graph().outputs().size(); ++index) {
+    const Value& output = *editor.graph().outputs()[index];
+    const Layout* layout = trace.layout(&output);
+    if (layout == nullptr || trace.old_shape(output)[layout->axis] == trace.traced()) continue;
+    editor.report.note(fmt::format(
+        "The output {} has no axis for the batch alone. Its samples take turns along axis {}, {} at a time.",
+        editor.graph().output_slot(index).name, layout->axis, layout->run));
+  }
+}
+
+BatchAxes find_axes(const Graph& graph, const edits::DynamicBatch& edit) {
+  BatchAxes axes;
+  for (const auto& [name, axis] : edit.axes) {
+    const std::size_t index = find_input(graph, name);
+    const Type& type = graph.inputs()[index]->type;
+    if (!type.shape || from_front(axis, type.shape->size()) >= type.shape->size())
+      fail(Status::usage, "the input `{}` is {}, and has no axis {}", name, type, axis);
+    axes[index] = from_front(axis, type.shape->size());
+  }
+  std::optional<Dim> first;
+  for (std::size_t index = 0; edit.axes.empty() && index < graph.inputs().size(); ++index) {
+    const Value& input = *graph.inputs()[index];
+    if (input.initializer() != nullptr || !input.type.shape || input.type.shape->empty()) continue;
+    const Dim size = input.type.shape->front();
+    if (!first) first = size;
+    if (size == first || (!size.is_named() && !first->is_named())) axes[index] = 0;
+  }
+  if (axes.empty())
+    fail(Status::usage, "no input has an axis that could hold a batch. Give it sizes with --input first.");
+  return axes;
+}
+
+}  // namespace
+
+void free_batch(const Editor& editor, const BatchAxes& axes, Dim batch) {
+  editor.prune();
+  editor.inline_functions([](const Node&) { return true; });
+  walk(editor.graph(), [](const Node& node) {
+    if (is_torch_domain(node.signature().domain))
+      fail(Status::model, "the model still holds {}. Lower it with `suture fix` first.", node.signature().name);
+  });
+  for (const auto& [node, message] : editor.infer())
+    fail(Status::model, "the model cannot run at the batch size that it has: {}: {}", place_of(*node), message);
+  Graph& graph = editor.graph();
+  Value& first = *graph.inputs()[axes.begin()->first];
+  const std::size_t first_axis = axes.begin()->second;
+  const Dim traced = (*first.type.shape)[first_axis];
+  if (traced == 0 || traced == Trace::probe) fail(Status::model, "a batch size of {} cannot be changed", traced);
+
+  ValueMap twins;
+  Model old = clone(editor.model);
+  old.graph = clone(graph, nullptr, twins);
+  Trace trace(graph, *traced.constant());
+  for (const auto& [index, axis] : axes) trace.set_layout(*graph.inputs()[index], Layout{axis});
+  const std::vector<Step> steps = find_way(editor, trace);
+  // Sizes that are known would be built in as constants.
+  set_types(graph, trace, batch);
+  mend(editor, steps, first, first_axis);
+  require_planned_sizes(editor, trace, steps);
+  set_types(graph, trace, batch);
+  editor.prune();
+  editor.infer();
+  editor.settle_opset();
+  note_shared_axes(editor, trace);
+
+  const std::optional<std::string> obstacle = check_by_running(editor, old, twins, trace);
+  const bool assumes = std::ranges::any_of(steps, [](const Step& step) { return step.passage.assumes; });
+  if (obstacle && (assumes || editor.options.verify))
+    fail(Status::model, "the new batch size must be checked by a run, but {}", *obstacle);
+  editor.report.note(
+      obstacle ? fmt::format("The new batch size was not checked by a run, as {}.", *obstacle)
+               : fmt::format("Checked at a batch size of {}: each sample gets the results that it had.", 3 * traced));
+}
+
+void apply(const Editor& editor, const edits::DynamicBatch& edit) {
+  if (edit.name.empty()) fail(Status::usage, "the name of the batch size is empty");
+  const Dim batch = Dim::symbol(edit.name);
+  const BatchAxes axes = find_axes(editor.graph(), edit);
+  std::optional<Dim> traced;
+  for (const auto& [index, axis] : axes) {
+    const Value& input = *editor.graph().inputs()[index];
+    const Dim size = (*input.type.shape)[axis];
+    if (size.is_constant() && std::exchange(traced, size).value_or(size) != size)
+      fail(Status::usage, "the batch axes differ in size: `{}` is {}", input.name, input.type);
+  }
+  // A model may declare a dynamic batch and work only for one sample.
+  for (const auto& [index, axis] : axes) (*editor.graph().inputs()[index]->type.shape)[axis] = traced.value_or(1);
+  for (const Value* input : editor.graph().inputs()) {
+    if (std::ranges::count(input->type.shape.value_or(Shape()), batch) > 0)
+      fail(Status::usage, "`{}` is {}, so `{}` is the name of another size already", input->name, input->type, batch);
+  }
+  free_batch(editor, axes, batch);
+}
+
+}  // namespace suture::editing

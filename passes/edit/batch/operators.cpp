@@ -1,0 +1,216 @@
+// How the batch passes most operators: inference tells which axis of a result has it. What inference cannot tell is
+// listed here: the axes along which an operator mixes elements, and the inputs that must have the batch together.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "ir/placeholder.hpp"
+#include "passes/edit/batch/trace.hpp"
+#include "passes/lower/placeholder_types.hpp"
+
+namespace suture::editing::batching {
+namespace {
+
+using Names = std::set<std::string_view>;
+
+const Names reshapes{"Flatten", "Reshape", "Squeeze", "Unsqueeze"};
+const Names recurrent{"GRU", "LSTM", "RNN"};
+const Names broadcasting{"Add",        "And",         "BitShift", "BitwiseAnd", "BitwiseOr",
+                         "BitwiseXor", "Div",         "Equal",    "Greater",    "GreaterOrEqual",
+                         "Less",       "LessOrEqual", "Max",      "Mean",       "Min",
+                         "Mod",        "Mul",         "Or",       "Pow",        "PRelu",
+                         "Sub",        "Sum",         "Where",    "Xor"};
+/// Besides those that have a `kernel_shape`.
+const Names batch_first{"AffineGrid",
+                        "Attention",
+                        "Col2Im",
+                        "DepthToSpace",
+                        "GlobalAveragePool",
+                        "GlobalLpPool",
+                        "GlobalMaxPool",
+                        "GridSample",
+                        "GroupNormalization",
+                        "InstanceNormalization",
+                        "LRN",
+                        "RotaryEmbedding",
+                        "SpaceToDepth",
+                        "STFT"};
+/// These take a batch, but count its samples in what they give or are told.
+const Names numbering{"MaxRoiPool", "MaxUnpool", "NonMaxSuppression", "NonZero", "RoiAlign", "Unique"};
+
+bool is_among(const Node& node, const Names& names) { return names.contains(node.signature().name); }
+
+std::size_t batch_axis_of_recurrent(const Node& node) {
+  return node.attribute_or<std::int64_t>("layout", 0) == 0 ? 1 : 0;
+}
+
+/// Whether elements at different positions along this axis of the first input affect each other.
+bool mixes(const Node& node, const Trace& trace, std::size_t axis) {
+  const std::size_t rank = trace.old_shape(*node.input(0)).size();
+  const auto attribute = [&](std::string_view name) {
+    return from_front(node.attribute_or<std::int64_t>(name, -1), rank);
+  };
+  const auto is_listed = [&](const std::optional<Ints>& axes) {
+    return !axes || std::ranges::count(*axes, axis, [&](std::int64_t each) { return from_front(each, rank); }) > 0;
+  };
+  if (is_among(node, batch_first) || node.signature().attribute("kernel_shape") != nullptr) return axis != 0;
+  if (is_among(node, recurrent)) return axis != batch_axis_of_recurrent(node);
+  if (is_among(node, {"Softmax", "LogSoftmax", "Hardmax"}))
+    return node.signature().since_version < 13 ? axis >= attribute("axis") : axis == attribute("axis");
+  if (is_among(node, {"LayerNormalization", "RMSNormalization"})) return axis >= attribute("axis");
+  if (is_among(node, {"LpNormalization", "TopK", "GatherElements", "ScatterElements", "Compress"}))
+    return axis == attribute("axis");
+  if (is_among(node, {"Trilu", "Det", "EyeLike"})) return axis + 2 >= rank;
+  if (node.is("CumSum") || node.is("CumProd")) return is_listed(trace.old_ints(node.input(1)));
+  if (node.is("DFT"))
+    return node.input(2) ? is_listed(trace.old_ints(node.input(2)))
+                         : axis == from_front(node.attribute_or<std::int64_t>("axis", -2), rank);
+  if (node.is("MeanVarianceNormalization")) return is_listed(node.attribute_or<Ints>("axes", {}));
+  if (node.is("BatchNormalization")) return node.attribute_or<std::int64_t>("training_mode", 0) != 0;
+  return node.is("ReverseSequence") && axis == attribute("time_axis");
+}
+
+/// The axis in which input `index` must have the batch, given that input `source` has it in `axis`.
+std::optional<std::size_t> partner_axis(const Node& node, const Trace& trace, std::size_t source, std::size_t axis,
+                                        std::size_t index) {
+  const Shape& shape = trace.old_shape(*node.input(index));
+  const std::size_t from_end = trace.old_shape(*node.input(source)).size() - axis;
+  const auto when = [](bool holds, std::size_t result) { return holds ? std::optional(result) : std::nullopt; };
+  if (is_among(node, broadcasting) || (node.is("MatMul") && from_end > 2))
+    return when(from_end <= shape.size() && shape[shape.size() - from_end] != 1, shape.size() - from_end);
+  if (node.is("Concat"))
+    return when(axis != from_front(node.attribute_or<std::int64_t>("axis", 0), shape.size()), axis);
+  if (node.is("GatherElements") || node.is("ScatterElements")) return axis;
+  if (node.is("GatherND")) return when(std::cmp_less(axis, node.attribute_or<std::int64_t>("batch_dims", 0)), axis);
+  if (node.is("Gemm")) return when(source == 0 && index == 2 && shape.size() == 2 && shape[0] != 1, 0);
+  if (is_among(node, recurrent))
+    return when(index == 0 || (index >= 4 && index <= 6), index == 4 ? 0 : batch_axis_of_recurrent(node));
+  if (node.is("GridSample") || node.is("ReverseSequence")) return index == 0 ? axis : 0;
+  if (node.is("DeformConv")) return when(index % 2 == 0, 0);
+  if (node.is("Attention")) return when(index != 3 || (shape.size() == 4 && shape[0] != 1), 0);
+  if (node.is("RotaryEmbedding")) return when(index == 0 || index == 3 || shape.size() == 3, 0);
+  return std::nullopt;
+}
+
+/// Supplies the inputs that need a batch and have none, and gives them the types that they will have.
+void supply_partners(Passage& passage, Node& node, const Trace& trace, std::size_t source, Graph& stand_ins,
+                     std::vector<Value*>& inputs) {
+  const Layout& layout = *trace.layout(node.input(source));
+  for (std::size_t index = 0; index < node.inputs().size(); ++index) {
+    const Value* input = node.input(index);
+    if (input == nullptr || index == source) continue;
+    if (const Layout* own = trace.layout(input)) {
+      if (own->run != layout.run) throw Obstacle{"joins values that hold the samples in different orders"};
+      continue;
+    }
+    const std::optional<std::size_t> axis = partner_axis(node, trace, source, layout.axis, index);
+    if (!axis) continue;
+    const Layout wanted{*axis, layout.run};
+    if (!trace.supply(passage, {&node, index}, wanted))
+      throw Obstacle{fmt::format("reads `{}`: {}, which is fixed and cannot be repeated for each sample", input->name,
+                                 trace.old_type(*input))};
+    inputs[index] = &stand_ins.add_input("", trace.type_at(*input, &wanted, Trace::probe));
+  }
+}
+
+/// Gives the results their types at the probing size, as if the node read `inputs`.
+void infer_with(const Editor& editor, Node& node, std::vector<Value*> inputs) {
+  const std::vector<Value*> own(node.inputs().begin(), node.inputs().end());
+  node.set_inputs(std::move(inputs));
+  const bool is_known = node.signature().family == Signature::Family::onnx || infer_by_lowering(node, editor.rules);
+  const std::optional<std::string> misfit = infer_node(node);
+  node.set_inputs(own);
+  if (!is_known)
+    throw Obstacle{"is a custom operator. Say what it computes in a file of rules, and pass that with --rules"};
+  if (misfit) throw Obstacle{fmt::format("would fail at a batch size of {}: {}", Trace::probe, *misfit)};
+}
+
+/// The one axis of a result that has grown with the batch.
+std::optional<std::size_t> grown_axis(const Value& output, const Trace& trace) {
+  const std::optional<Shape>& old = trace.old_type(output).shape;
+  if (!old || !output.type.shape) return std::nullopt;
+  if (old->size() != output.type.shape->size()) throw Obstacle{"gives a rank that depends on the batch size"};
+  std::optional<std::size_t> grown;
+  for (std::size_t axis = 0; axis < old->size(); ++axis) {
+    const Dim before = (*old)[axis];
+    const Dim after = (*output.type.shape)[axis];
+    if (before == after) continue;
+    if (after * trace.traced() == before * Trace::probe) {
+      if (std::exchange(grown, axis)) throw Obstacle{"combines each sample with every other"};
+    } else if (equal(before, after) == false) {
+      throw Obstacle{"treats some positions along the batch axis differently from others"};
+    }
+  }
+  return grown;
+}
+
+Passages pass_by_inference(const Editor& editor, Node& node, const Trace& trace, std::optional<std::size_t> source) {
+  Passage passage;
+  Graph stand_ins;
+  std::vector<Value*> inputs(node.inputs().begin(), node.inputs().end());
+  if (source) supply_partners(passage, node, trace, *source, stand_ins, inputs);
+  const Layout* from = source ? trace.layout(node.input(*source)) : nullptr;
+  if (from != nullptr && (*source == 0 || inputs[0] != node.input(0))) {
+    const std::size_t axis = *source == 0 ? from->axis : *partner_axis(node, trace, *source, from->axis, 0);
+    if (mixes(node, trace, axis))
+      throw Obstacle{fmt::format("works along axis {}, and so would mix the samples", axis)};
+  }
+  infer_with(editor, node, std::move(inputs));
+
+  for (Value* output : node.outputs()) {
+    const std::optional<std::size_t> axis = grown_axis(*output, trace);
+    if (from == nullptr) {
+      // Made from the batch size alone, like `zeros(batch, 4)`.
+      if (const auto layout = axis ? trace.blocks(*output, *axis) : std::nullopt)
+        passage.layouts.emplace_back(output, *layout);
+      continue;
+    }
+    if (output->uses().empty()) continue;
+    const Shape& shape = trace.old_shape(*output);
+    if (!axis || is_among(node, numbering) || (node.is("MaxPool") && output->index() == 1))
+      throw Obstacle{"gives one result for all the samples together"};
+    const bool may_lengthen = node.is("Concat") || node.is("Tile");
+    if (!may_lengthen && shape[*axis] != trace.old_shape(*node.input(*source))[from->axis])
+      throw Obstacle{"changes the length of the batch axis"};
+    passage.layouts.push_back({output, {*axis, from->run}});
+  }
+  return {passage};
+}
+
+/// `arange(batch)` gave the one sample the number 0, and so it must for each. Where that was an index along the batch
+/// axis, its reader makes up for it.
+std::optional<Passages> pass_range(Node& node, const Trace& trace) {
+  Passage passage;
+  for (std::size_t index = 0; index < node.inputs().size(); ++index) {
+    if (node.input(index) == nullptr || !trace.counts_batch(*node.input(index))) continue;
+    const std::optional<Ints> old = trace.old_ints(node.input(index));
+    if (!old) return std::nullopt;
+    const Tensor fixed = Tensor::from_ints(node.input(index)->type.dtype, {}, {old->front()});
+    passage.mends.emplace_back([&node, index, fixed](Val) { node.set_input(index, &Val(fixed).value()); });
+  }
+  return passage.mends.empty() ? std::nullopt : std::optional(Passages{passage});
+}
+
+}  // namespace
+
+Passages pass(const Editor& editor, Node& node, const Trace& trace) {
+  std::optional<std::size_t> source;
+  for (std::size_t index = node.inputs().size(); index-- > 0;) {
+    if (trace.layout(node.input(index)) != nullptr) source = index;
+  }
+  if (node.is("Shape") || node.is("Size") || (node.is("CastLike") && source != 0)) source.reset();
+  if (!source && node.signature().family != Signature::Family::onnx) return {Passage{}};
+  if (source == 0 && is_among(node, reshapes)) return pass_reshape(node, trace);
+  if (auto passages = node.is("Range") && trace.traced() == 1 ? pass_range(node, trace) : std::nullopt)
+    return *std::move(passages);
+  if (auto passages = pass_sized(node, trace)) return *std::move(passages);
+  if (auto passages = pass_indexed(node, trace)) return *std::move(passages);
+  Passages passages = pass_by_inference(editor, node, trace, source);
+  if (is_random(node) && passages.front().layouts.empty())
+    throw Obstacle{"draws a fixed number of random values, which all the samples would share"};
+  return passages;
+}
+
+}  // namespace suture::editing::batching

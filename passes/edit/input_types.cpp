@@ -1,0 +1,167 @@
+// The edits that change the dtypes and sizes of inputs.
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "diagnostics/faults.hpp"
+#include "formats/input_spec.hpp"
+#include "ir/clone.hpp"
+#include "passes/edit/batch/batch.hpp"
+#include "passes/edit/lookup.hpp"
+#include "support/fail.hpp"
+
+namespace suture::editing {
+namespace {
+
+/// The specs by the position of their input.
+using Specs = std::map<std::size_t, InputSpec>;
+
+Specs read_specs(const Graph& graph, const std::vector<std::string>& texts) {
+  Specs specs;
+  const std::vector<Value*> fed = fed_inputs(graph);
+  for (const std::string& text : texts) {
+    const InputSpec spec = parse_spec_among(text, input_names(graph), fed.size() == 1 ? fed.front()->name : "");
+    const std::size_t index = find_input(graph, spec.name);
+    const Value& input = *graph.inputs()[index];
+    if (!input.type.is_tensor() || input.initializer() != nullptr)
+      fail(Status::usage, "--input {}: {} is no tensor that must be fed", text, spec.name);
+    if (!spec.dtype && !spec.shape)
+      fail(Status::usage, "--input {}: give a dtype or sizes too, as in {}:{}", text, spec.name, input.type);
+    if (spec.shape && input.type.shape && spec.shape->size() != input.type.shape->size())
+      fail(Status::usage, "--input {}: {} has {} axes: it is {}", text, spec.name, input.type.shape->size(),
+           input.type);
+    InputSpec& merged = specs[index];
+    if (spec.dtype) merged.dtype = spec.dtype;
+    if (spec.shape) merged.shape = spec.shape;
+  }
+  return specs;
+}
+
+/// Where a fixed first size changes: in each input, the first axis that changes in the same way.
+BatchAxes changing_batch(const Graph& graph, const Specs& specs) {
+  std::optional<std::pair<Dim, Dim>> change;
+  const auto sizes_at = [&](std::size_t input, std::size_t axis) {
+    const auto& old = graph.inputs()[input]->type.shape;
+    const auto& wanted = specs.at(input).shape;
+    if (!old || !wanted || axis >= old->size()) return std::optional<std::pair<Dim, Dim>>();
+    return std::optional(std::pair((*old)[axis], (*wanted)[axis].is_named() ? (*wanted)[axis] : Dim(-1)));
+  };
+  for (const auto& [input, spec] : specs) {
+    const auto first = sizes_at(input, 0);
+    if (!change && first && first->first.is_constant() && first->first != first->second) change = first;
+  }
+  BatchAxes axes;
+  for (const auto& [input, spec] : specs) {
+    for (std::size_t axis = 0; change && sizes_at(input, axis); ++axis) {
+      if (sizes_at(input, axis) == change) axes.emplace(input, axis);
+    }
+  }
+  return axes;
+}
+
+/// Gives the reason if the axes are no batch, and then changes nothing.
+std::string try_freeing(const Editor& editor, const BatchAxes& axes) try {
+  Model trial = clone(editor.model);
+  Report report = editor.report;
+  free_batch({trial, editor.rules, editor.options, report, editor.joined}, axes, Dim::fresh());
+  editor.model = std::move(trial);
+  editor.report = std::move(report);
+  return "";
+} catch (const Error& error) {
+  if (error.status() != Status::model) throw;
+  return error.what();
+}
+
+/// Declared types count where inference knows nothing, as after a custom operator, and must not outlive the sizes that
+/// they were for. Says whether a fixed size has changed.
+bool resize(Graph& graph, const Specs& specs) {
+  std::vector<Type> inputs;
+  std::ranges::transform(graph.inputs(), std::back_inserter(inputs), &Value::type);
+  std::unordered_map<Dim, Dim> changes;
+  bool has_moved = false;
+  for (const auto& [index, spec] : specs) {
+    if (!spec.shape) continue;
+    const Shape old = std::exchange(inputs[index].shape, spec.shape).value_or(Shape());
+    for (std::size_t axis = 0; axis < old.size(); ++axis) {
+      const Dim size = (*spec.shape)[axis];
+      has_moved |= old[axis].is_constant() && old[axis] != size;
+      if (changes.emplace(old[axis], size).first->second != size) changes[old[axis]] = Dim::fresh();
+    }
+  }
+  const auto changed = [&](Dim symbol) { return changes.contains(symbol) ? changes.at(symbol) : symbol; };
+  for_each_type(graph, [&](Type& type) {
+    if (!type.shape) return;
+    for (Dim& size : *type.shape) size = has_moved ? Dim::fresh() : size.substitute(changed);
+  });
+  for (std::size_t index = 0; index < inputs.size(); ++index) graph.inputs()[index]->type = inputs[index];
+  return has_moved;
+}
+
+/// A Reshape to fixed sizes of what has none. Inference lets it pass, since one size works.
+const Node* rigid_reshape(const Graph& graph) {
+  const Node* found = nullptr;
+  walk(graph, [&](const Node& node) {
+    if (found != nullptr || !node.is("Reshape") || node.input(0) == nullptr || !node.input(0)->type.shape) return;
+    const Dim count = element_count(*node.input(0)->type.shape);
+    const auto& result = node.output().type.shape;
+    if (count.is_named() && !count.is_constant() && result && constant_sizes(*result)) found = &node;
+  });
+  return found;
+}
+
+/// The model goes on computing in the dtype that it had.
+void retype(const Editor& editor, Value& input, DType dtype) {
+  const DType old = std::exchange(input.type.dtype, dtype);
+  if (old == dtype) return;
+  const std::vector<Use> uses = input.uses();
+  Value& restored = editor.cast(input, old, *editor.graph().begin());
+  for (const Use& use : uses) use.user->set_input(use.index, &restored);
+}
+
+}  // namespace
+
+void apply(const Editor& editor, const edits::SetInputs& edit) {
+  const Specs specs = read_specs(editor.graph(), edit.specs);
+  const BatchAxes batch = changing_batch(editor.graph(), specs);
+  const std::string why_no_batch = batch.empty() ? "" : try_freeing(editor, batch);
+  if (resize(editor.graph(), specs)) {
+    const bool fits = editor.infer().empty();
+    const Node* reshape = rigid_reshape(editor.graph());
+    if (!why_no_batch.empty() && (!fits || reshape != nullptr)) throw Error(Status::model, why_no_batch);
+    if (reshape != nullptr) {
+      fail(Status::model,
+           "{} reshapes to {}, and so works only at the old sizes. Export the model again with these axes dynamic.",
+           place_of(*reshape), shape_text(*reshape->output().type.shape));
+    }
+    if (!why_no_batch.empty()) editor.report.note(fmt::format("The first axis was only resized, as {}", why_no_batch));
+    editor.report.note("A fixed size has changed. Whatever the exporter worked out from it stays as it was.");
+  }
+  for (const auto& [index, spec] : specs) {
+    if (spec.dtype) retype(editor, *editor.graph().inputs()[index], *spec.dtype);
+  }
+}
+
+void apply(const Editor& editor, const edits::PinSize& edit) {
+  std::vector<std::string> names;
+  for (const Value* input : editor.graph().inputs()) {
+    for (const Dim size : input->type.shape.value_or(Shape())) {
+      for (const Dim symbol : size.symbols()) {
+        if (symbol.is_named()) names.push_back(format_as(symbol));
+      }
+    }
+  }
+  if (std::ranges::count(names, edit.name) == 0) reject_unknown("named size", edit.name, names);
+  if (edit.size < 0) fail(Status::usage, "{} is not a size", edit.size);
+  const Dim pinned = Dim::symbol(edit.name);
+  const auto pin = [&](Dim symbol) { return symbol == pinned ? Dim(edit.size) : symbol; };
+  for_each_type(editor.graph(), [&](Type& type) {
+    if (!type.shape) return;
+    for (Dim& size : *type.shape) {
+      // A file holds `2*batch` as one name.
+      const Dim expression = size.is_symbol() && size != pinned ? Dim::parse(format_as(size)).value_or(size) : size;
+      if (std::ranges::count(expression.symbols(), pinned) > 0) size = expression.substitute(pin);
+    }
+  });
+}
+
+}  // namespace suture::editing

@@ -1,0 +1,192 @@
+#include "passes/legalize/casts.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "passes/legalize/kernels.hpp"
+#include "rewrite/builder/builder.hpp"
+
+namespace suture {
+namespace {
+
+using Names = std::set<std::string_view>;
+
+/// Operators whose results are among their inputs, or follow from their order alone.
+bool only_selects(const Node& node) {
+  static const Names names{
+      "ArgMax",  "ArgMin",    "Clip",      "ConstantOfShape", "DepthToSpace", "Equal", "EyeLike", "GlobalMaxPool",
+      "Greater", "Less",      "Max",       "MaxPool",         "MaxUnpool",    "Min",   "NonZero", "OneHot",
+      "Pad",     "ReduceMax", "ReduceMin", "SpaceToDepth",    "TopK",         "Trilu", "Unique",  "Where"};
+  return names.contains(node.signature().name) || node.attribute_or<std::string>("mode", "") == "nearest";
+}
+
+/// Operators that give the same bits for signed and unsigned integers.
+bool ignores_sign(const Node& node) {
+  static const Names names{"Add", "CumSum",  "Einsum", "Equal",      "EyeLike",   "Mul",
+                           "Neg", "NonZero", "OneHot", "ReduceProd", "ReduceSum", "ReduceSumSquare",
+                           "Sub", "Trilu",   "Where"};
+  return names.contains(node.signature().name);
+}
+
+/// Whether the dtype is part of what the operator means, or of values other than the node's own tensors.
+bool is_fixed(const Node& node, const Binding& binding) {
+  static const Names wholly{"BitCast", "Cast", "CastLike", "Constant"};
+  const std::string& name = node.signature().name;
+  const auto holds_others = [](const Value* value) {
+    return value != nullptr && !value->type.is_tensor() && value->type.kind != Type::Kind::unknown;
+  };
+  if (wholly.contains(name) || !node.subgraphs().empty()) return true;
+  if (std::ranges::any_of(node.inputs(), holds_others) || std::ranges::any_of(node.outputs(), holds_others))
+    return true;
+  const bool quantizes = name.ends_with("izeLinear") || name.starts_with("QLinear") || name.ends_with("Integer");
+  return quantizes && !is_floating(binding.dtype);
+}
+
+/// The attribute that gives the node's result its dtype, or null.
+const Parameter* dtype_attribute(const Node& node) {
+  if (node.is("ConstantOfShape")) return node.signature().attribute("value");
+  const auto& attributes = node.signature().attributes;
+  const auto found = std::ranges::find(attributes, Parameter::Kind::dtype, &Parameter::kind);
+  return found == attributes.end() ? nullptr : &*found;
+}
+
+/// The bits of an integer's magnitude, or of a float's significand.
+int digits(DType dtype) {
+  if (dtype == DType::boolean) return 1;
+  if (is_floating(dtype)) return dtype == DType::float64 ? 53 : dtype == DType::float32 ? 24 : 11;
+  return bit_width(dtype) - (is_unsigned(dtype) ? 0 : 1);
+}
+
+/// How good it is to compute in `to` what is meant to be in `from`; nothing if it will not do.
+std::optional<Substitution> judge(const Node& node, DType from, DType to) {
+  const bool holds = digits(to) >= digits(from);
+  if (from == DType::boolean) return Substitution::exact;
+  if (is_half(from) || from == DType::float32 || from == DType::float64) {
+    return is_floating(to) ? std::optional(holds ? Substitution::widening : Substitution::lossy) : std::nullopt;
+  }
+  if (!is_integer(from) || bit_width(from) < 8) return std::nullopt;
+  if (is_floating(to)) return holds && only_selects(node) ? Substitution::exact : Substitution::lossy;
+  if (holds && (is_unsigned(from) || !is_unsigned(to))) return Substitution::widening;
+  return bit_width(to) == 64 && ignores_sign(node) ? std::optional(Substitution::widening) : std::nullopt;
+}
+
+struct Choice {
+  DType dtype;
+  int cost;
+};
+
+std::vector<Choice> choices(const Node& node, const Binding& binding, Substitution worst) {
+  std::vector<Choice> found{{binding.dtype, 0}};
+  const bool can_change = binding.is_read || binding.parameter->dtypes.size() == 1 || dtype_attribute(node) != nullptr;
+  if (!can_change || is_fixed(node, binding)) return found;
+  int place = 0;
+  for (const DType dtype : {DType::int32, DType::int64, DType::uint32, DType::uint64, DType::float32, DType::float64}) {
+    const auto quality = judge(node, binding.dtype, dtype);
+    if (dtype == binding.dtype || !quality || *quality > worst) continue;
+    // The narrowest dtype that is exact, or else the widest.
+    ++place;
+    found.push_back(
+        {dtype, *quality == Substitution::lossy ? 1000 - place : (10 * static_cast<int>(*quality)) + place});
+  }
+  return found;
+}
+
+/// Tries every combination of the choices; an operator has at most a few type variables.
+class Search {
+ public:
+  Search(const Node& node, const Bindings& own, Substitution worst) : node_(&node), trial_(own) {
+    for (const Binding& binding : own) choices_.push_back(choices(node, binding, worst));
+    visit(0, 0);
+  }
+  const std::optional<Bindings>& cheapest() const { return best_; }
+
+ private:
+  void visit(std::size_t index, int cost) {
+    if (best_ && cost >= best_cost_) return;
+    if (index < trial_.size()) {
+      for (const Choice& choice : choices_[index]) {
+        trial_[index].dtype = choice.dtype;
+        visit(index + 1, cost + choice.cost);
+      }
+    } else if (is_usable(*node_, trial_)) {
+      best_ = trial_;
+      best_cost_ = cost;
+    }
+  }
+
+  const Node* node_;
+  std::vector<std::vector<Choice>> choices_;
+  Bindings trial_;
+  std::optional<Bindings> best_;
+  int best_cost_ = 0;
+};
+
+/// Gives the output the dtype `computed`, and its readers a Cast back to what it was.
+void cast_back(Value& output, DType computed) {
+  const Type own = output.type;
+  output.type = Type::tensor(computed, own.shape);
+  const std::vector<Use> readers = output.uses();
+  if (readers.empty()) return;
+  Node& node = *output.producer();
+  Builder& builder = Builder::current();
+  const auto cast = [&](Value& input, DType dtype) -> Value& {
+    Node& added = builder.insert(*onnx_signature("Cast"), {&input}, 1);
+    added.set_attribute("to", static_cast<std::int64_t>(dtype));
+    added.output().type = Type::tensor(dtype, own.shape);
+    return added.output();
+  };
+  builder.move_to(node.next() != nullptr ? *node.next() : node.graph().exit());
+  // Only a cast between integers wraps around as integer arithmetic does.
+  const bool wraps = is_floating(computed) && is_integer(own.dtype) && bit_width(own.dtype) < 64;
+  Value& restored = cast(wraps ? cast(output, DType::int64) : output, own.dtype);
+  builder.move_to(node);
+  restored.type = own;
+  std::swap(restored.name, output.name);
+  for (const Use& reader : readers) reader.user->set_input(reader.index, &restored);
+}
+
+void set_result_dtype(Node& node, DType dtype) {
+  const Parameter* attribute = dtype_attribute(node);
+  if (attribute == nullptr) return;
+  if (const auto* tensor = node.attribute<Tensor>(attribute->name)) {
+    node.set_attribute(attribute->name, tensor->cast(dtype));
+  } else {
+    node.set_attribute(attribute->name, static_cast<std::int64_t>(dtype));
+  }
+}
+
+void note_loss(const Node& node, DType from, DType to) {
+  const std::string limit = is_integer(from) ? fmt::format(", which holds integers only up to 2^{}", digits(to)) : "";
+  note(fmt::format("{} is computed in {}{}, as ONNX or ONNX Runtime lacks it for {}.", node.signature().name, to, limit,
+                   from));
+}
+
+}  // namespace
+
+bool cast_around(Node& node, Substitution worst) {
+  const Bindings own = bindings_of(node);
+  const std::optional<Bindings> chosen = Search(node, own, worst).cheapest();
+  if (!chosen) return false;
+  const auto chosen_for = [&](const Parameter* parameter, const Value* value) -> std::optional<DType> {
+    const auto found = std::ranges::find_if(own, [&](const Binding& each) { return each.covers(parameter, value); });
+    if (found == own.end()) return std::nullopt;
+    const DType dtype = (*chosen)[found - own.begin()].dtype;
+    if (dtype == found->dtype) return std::nullopt;
+    if (judge(node, found->dtype, dtype) == Substitution::lossy) note_loss(node, found->dtype, dtype);
+    return dtype;
+  };
+  for (std::size_t index = 0; index < node.inputs().size(); ++index) {
+    if (const auto dtype = chosen_for(node.signature().input_at(index), node.input(index))) {
+      node.set_input(index, &Val::of(node.input(index)).to(*dtype).value());
+    }
+  }
+  for (Value* output : node.outputs()) {
+    if (const auto dtype = chosen_for(output_parameter(node, output->index()), output)) cast_back(*output, *dtype);
+  }
+  if (const DType result = node.output().type.dtype; result != DType::undefined) set_result_dtype(node, result);
+  return true;
+}
+
+}  // namespace suture

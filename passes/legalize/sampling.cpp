@@ -1,0 +1,211 @@
+// The operators that read an image between its pixels, in terms of Gather.
+
+#include "passes/legalize/windows.hpp"
+#include "rewrite/builder/promotion.hpp"
+#include "rewrite/builder/shaping.hpp"
+#include "rewrite/built_in.hpp"
+
+namespace suture {
+namespace {
+
+struct Sampling {
+  std::string mode = "linear";
+  std::string padding = "zeros";
+  bool align_corners = false;
+};
+
+/// A pixel along one axis, and its share in the result; None for all of it.
+struct Tap {
+  Val place;
+  Val weight;
+};
+
+Val times(Val a, Val b) { return a.is_none() ? b : b.is_none() ? a : a * b; }
+
+/// Brings a place into the image as the padding says. With zeros, the one pixel past each edge stands for all outside.
+Val bounded(Val place, Val size, const Sampling& how) {
+  if (how.padding == "zeros") return op("Clip", {place, -1, size});
+  if (how.padding == "reflection") {
+    const double edge = how.align_corners ? 0 : -0.5;
+    const Val span = how.align_corners ? maximum(size - 1, 1) : size;
+    const Val turn = op("Mod", {op("Abs", {place - edge}), span * 2}, {{"fmod", 1}});
+    place = span - op("Abs", {turn - span}) + edge;
+  }
+  return op("Clip", {place, 0, size - 1});
+}
+
+std::vector<Tap> taps(Val place, Val size, const Sampling& how) {
+  if (how.mode == "nearest") return {{op("Round", {bounded(place, size, how)}), {}}};
+  const Val floor = op("Floor", {place});
+  const Val t = place - floor;
+  const auto at = [&](int offset) { return bounded(offset == 0 ? floor : floor + offset, size, how); };
+  if (how.mode.ends_with("linear")) return {{at(0), 1 - t}, {at(1), t}};
+  // Keys' cubic convolution, with a = -0.75.
+  const auto near = [](Val d) { return ((d * 1.25 - 2.25) * d * d) + 1; };
+  const auto far = [](Val d) { return (((d * -0.75 + 3.75) * d - 6) * d) + 3; };
+  return {{at(-1), far(t + 1)}, {at(0), near(t)}, {at(1), near(1 - t)}, {at(2), far(2 - t)}};
+}
+
+/// Reads `x`, of [batch, channels, sizes...], at places given as one [batch, count] tensor of pixel coordinates for
+/// each spatial axis. Gives [batch, channels, count].
+Val sample(Val x, const Vals& places, const Sampling& how) {
+  const Vals sizes = sublist(x.sizes(), 2);
+  const int margin = how.padding == "zeros" ? 1 : 0;
+  if (margin > 0) {
+    const Vals pads = joined({{0, 0}, Vals(sizes.size(), margin)});
+    x = op("Pad", {x, joined({pads, pads})});
+  }
+  std::vector<Tap> corners{{unsqueeze(arange(x.size(0)), {1}), {}}};
+  Val pixels = x.size(0);
+  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+    const Val padded = sizes[axis] + (2 * margin);
+    pixels = pixels * padded;
+    std::vector<Tap> more;
+    for (const Tap& tap : taps(places[axis], sizes[axis].to(x.dtype()), how)) {
+      // A place that is NaN has a weight that is NaN, and any pixel will do for it.
+      const Val index = where(op("IsNaN", {tap.place}), 0, tap.place + margin).to(DType::int64);
+      for (const Tap& corner : corners)
+        more.push_back({(corner.place * padded) + index, times(corner.weight, tap.weight)});
+    }
+    corners = std::move(more);
+  }
+  const Val rows = reshape(move_axis(x, 1, -1), {pixels, x.size(1)});
+  Val sum;
+  for (const Tap& corner : corners) {
+    const Val share =
+        times(gather(rows, 0, corner.place), corner.weight.is_none() ? Val() : unsqueeze(corner.weight, {2}));
+    sum = sum.is_none() ? share : sum + share;
+  }
+  return transpose(sum, 1, 2);
+}
+
+Results grid_sample(const Call& call) {
+  const DType dtype = compute_dtype(result_type({call["X"], call["grid"]}));
+  const Val x = call["X"].to(dtype);
+  const Sampling how{call["mode"].text(), call["padding_mode"].text(), call["align_corners"].is(1)};
+  const int rank = x.rank() - 2;
+  const Vals result_sizes = sublist(call["grid"].sizes(), 1, -1);
+  const Val grid = reshape(call["grid"].to(dtype), {x.size(0), product(result_sizes), rank});
+  Vals places;
+  for (int axis = 0; axis < rank; ++axis) {
+    const Val size = x.size(axis + 2).to(dtype);
+    const Val from_zero = gather(grid, 2, rank - 1 - axis) + 1;
+    places.push_back(how.align_corners ? from_zero / 2 * (size - 1) : (from_zero * size - 1) / 2);
+  }
+  return reshape(sample(x, places, how), joined({{x.size(0), x.size(1)}, result_sizes})).to(call["X"].dtype());
+}
+
+/// 0, 1, ... along `axis` of `rank` axes.
+Val ramp(Val count, std::int64_t axis, std::int64_t rank) {
+  Vals sizes(rank, 1);
+  sizes[axis] = count;
+  return reshape(arange(count), sizes);
+}
+
+Results affine_grid(const Call& call) {
+  const Val theta = call["theta"].to(compute_dtype(call["theta"].dtype()));
+  const Vals sizes = sublist(call["size"].elements(), 2);
+  const auto rank = std::ssize(sizes);
+  const auto column = [&](std::int64_t index) {
+    return reshape(gather(theta, 2, index), joined({{theta.size(0)}, Vals(rank, 1), {rank}}));
+  };
+  Val grid = column(rank);
+  for (std::int64_t axis = 0; axis < rank; ++axis) {
+    const Val size = sizes[axis];
+    const Val span = call["align_corners"].is(1) ? maximum(size - 1, 1) : size;
+    const Val centred = (ramp(size, axis, rank + 1) * 2) - (size - 1);
+    grid = grid + (centred.to(theta.dtype()) / span.to(theta.dtype()) * column(rank - 1 - axis));
+  }
+  return grid.to(call["theta"].dtype());
+}
+
+Results deform_conv(const Call& call) {
+  const DType dtype = compute_dtype(call["X"].dtype());
+  const Val x = call["X"].to(dtype);
+  const Val weight = call["W"].to(dtype);
+  Ints kernel;
+  for (int axis = 2; axis < weight.rank(); ++axis) kernel.push_back(weight.fixed_dim(axis));
+  const Windows windows(call, kernel);
+  const std::int64_t rank = windows.rank();
+  const Vals taps = sublist(weight.sizes(), 2);
+  const Vals outputs = sublist(call["offset"].sizes(), 2);
+  const Val images = x.size(0) * call["offset_group"];
+  const Val count = product(taps) * product(outputs);
+
+  const Val offsets = reshape(call["offset"].to(dtype), joined({{images}, taps, {rank}, outputs}));
+  Vals places;
+  for (std::int64_t axis = 0; axis < rank; ++axis) {
+    const Val regular = (ramp(taps[axis], axis, 2 * rank) * windows.dilations[axis]) +
+                        (ramp(outputs[axis], rank + axis, 2 * rank) * windows.strides[axis]) - windows.pads[axis];
+    places.push_back(reshape(gather(offsets, rank + 1, axis) + regular.to(dtype), {images, count}));
+  }
+  const Vals grouped = joined({{images, floor_div(x.size(1), call["offset_group"])}, sublist(x.sizes(), 2)});
+  Val columns = sample(reshape(x, grouped), places, {});
+  if (!call["mask"].is_none()) columns = columns * reshape(call["mask"].to(dtype), {images, 1, count});
+
+  const Val groups = call["group"];
+  const Val depth = weight.size(1) * product(taps);
+  Val y = op("MatMul", {reshape(weight, {groups, floor_div(weight.size(0), groups), depth}),
+                        reshape(columns, {x.size(0), groups, depth, product(outputs)})});
+  y = reshape(y, joined({{x.size(0), weight.size(0)}, outputs}));
+  if (!call["B"].is_none()) y = y + unsqueeze(call["B"].to(dtype), axes_between(1, rank + 1));
+  return y.to(call["X"].dtype());
+}
+
+/// Nearest neighbours of a dtype that Resize lacks: it resizes their positions instead.
+Results resize_by_position(const Call& call) {
+  const Val x = call["X"];
+  const bool only_picks =
+      call["mode"].text() == "nearest" && call["coordinate_transformation_mode"].text() != "tf_crop_and_resize";
+  if (!only_picks || bit_width(x.dtype()) != 64) return Results::no_match();
+  Vals arguments = call.arguments;
+  arguments[0] = reshape(arange(x.numel()).to(DType::int32), x.sizes());
+  for (Val& argument : arguments) {
+    if (argument.is_tensor() && argument.rank() == 1 && argument.size(0).is(0)) argument = {};
+  }
+  Keywords keywords;
+  for (const Attribute& attribute : call.node->attributes) keywords.push_back({attribute.name, call[attribute.name]});
+  return gather(flatten(x), 0, op("Resize", arguments, keywords));
+}
+
+/// With dilations, as a convolution with ones over a convolution that counts.
+Results dilated_average_pool(const Call& call) {
+  if (target_opset() >= 19 || call["dilations"].is_none()) return Results::no_match();
+  if (call["auto_pad"].text() != "NOTSET") decline("it has auto_pad");
+  const Val x = call["X"];
+  const Windows windows(call);
+  const std::int64_t rank = windows.rank();
+  Ints beyond(2 * rank, 0);
+  Ints pads = windows.pads;
+  for (std::int64_t index = 0; windows.ceil_mode && index < rank; ++index) {
+    const auto overhang = windows.overhang(x, index);
+    if (!overhang) decline("it has ceil_mode and dynamic sizes");
+    beyond[rank + index] = std::max<std::int64_t>(*overhang - pads[rank + index], 0);
+    pads[rank + index] += beyond[rank + index];
+  }
+  const Vals sizes = sublist(x.sizes(), 2);
+  const auto sums = [&](Val planes, const Ints& padding) {
+    const Val ones = full(joined({{1, 1}, Val(windows.kernel).elements()}), 1, x.dtype());
+    return op("Conv", {planes, ones},
+              {{"strides", windows.strides}, {"dilations", windows.dilations}, {"pads", padding}});
+  };
+  const bool counts_padding = call["count_include_pad"].is(1);
+  Vals counted{1, 1};
+  Vals result{x.size(0), x.size(1)};
+  for (std::int64_t index = 0; index < rank; ++index) {
+    counted.push_back(sizes[index] + (counts_padding ? windows.pads[index] + windows.pads[rank + index] : 0));
+    result.push_back(windows.count(sizes[index], index));
+  }
+  const Val totals = sums(reshape(x, joined({{x.size(0) * x.size(1), 1}, sizes})), pads);
+  return reshape(totals / sums(full(counted, 1, x.dtype()), counts_padding ? beyond : pads), result);
+}
+
+const BuiltInRules rules{Phase::retarget,
+                         {{"GridSample", grid_sample},
+                          {"AffineGrid", affine_grid},
+                          {"DeformConv", deform_conv},
+                          {"Resize", resize_by_position},
+                          {"AveragePool", dilated_average_pool}}};
+
+}  // namespace
+}  // namespace suture

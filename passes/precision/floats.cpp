@@ -1,0 +1,301 @@
+// Chooses the nodes that compute in another floating dtype.
+
+#include "passes/precision/floats.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <ranges>
+
+#include "diagnostics/faults.hpp"
+#include "ir/bodies.hpp"
+#include "passes/edit/lookup.hpp"
+#include "passes/precision/recast.hpp"
+#include "support/fail.hpp"
+
+namespace suture::editing {
+namespace {
+
+constexpr double largest_half = 65504;
+constexpr double smallest_half = 0x1p-24;
+
+/// `*` in the pattern stands for any text.
+bool matches(std::string_view pattern, std::string_view text) {
+  const std::size_t first = pattern.find('*');
+  if (first == std::string_view::npos) return pattern == text;
+  if (!text.starts_with(pattern.substr(0, first))) return false;
+  text.remove_prefix(first);
+  pattern.remove_prefix(first + 1);
+  for (std::size_t star = 0; (star = pattern.find('*')) != std::string_view::npos; pattern.remove_prefix(star + 1)) {
+    const std::size_t found = text.find(pattern.substr(0, star));
+    if (found == std::string_view::npos) return false;
+    text.remove_prefix(found + star);
+  }
+  return text.ends_with(pattern);
+}
+
+std::vector<std::string> labels_of(const Node& node) {
+  std::vector<std::string> labels{node.signature().name, node.name};
+  std::ranges::transform(node.outputs(), std::back_inserter(labels), &Value::name);
+  std::erase(labels, "");
+  return labels;
+}
+
+bool is_excepted(const Node& node, const std::vector<std::string>& patterns) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return std::ranges::any_of(labels_of(node), [&](const std::string& label) { return matches(pattern, label); });
+  });
+}
+
+void require_matches(const Model& model, const std::vector<std::string>& patterns) {
+  std::vector<std::string> labels;
+  for (const Graph* body : bodies_of(model))
+    walk(*body, [&](const Node& node) { std::ranges::move(labels_of(node), std::back_inserter(labels)); });
+  for (const std::string& pattern : patterns) {
+    if (std::ranges::none_of(labels, [&](const std::string& label) { return matches(pattern, label); }))
+      reject_unknown("operator or node", pattern, labels);
+  }
+}
+
+/// Whether a function with this node would not simply follow the dtype of its inputs.
+bool fixes_a_dtype(const Node& node, DType to) {
+  const Signature& signature = node.signature();
+  const auto is_fixed = [&](const Parameter& input) {
+    return std::ranges::count(input.dtypes, DType::float32) > 0 && std::ranges::count(input.dtypes, to) == 0;
+  };
+  const auto gives_dtype = [](const Parameter& attribute) {
+    return attribute.kind == Parameter::Kind::dtype || attribute.kind == Parameter::Kind::tensor;
+  };
+  return signature.family != Signature::Family::onnx || std::ranges::any_of(signature.inputs, is_fixed) ||
+         std::ranges::any_of(signature.attributes, gives_dtype) || !node.graph().initializers().empty();
+}
+
+/// Whether sizes only steer the node, as when it fills a mask or takes rows of a table.
+bool makes_data(const Node& node) {
+  if (node.is("ConstantOfShape") || node.is("Where") || !node.subgraphs().empty()) return true;
+  const std::vector<Parameter>& inputs = node.signature().inputs;
+  return inputs.size() > 1 && inputs[0].type_variable != inputs[1].type_variable && node.input(0) != nullptr &&
+         node.input(0)->constant() != nullptr && !node.is("Pow");
+}
+
+bool is_sum(const Node& node) { return node.is("ReduceMean") || node.is("ReduceSum"); }
+
+/// Whether it may keep a number from 0, by an epsilon.
+bool is_guard(const Node& node) { return node.is("Add") || node.is("Max") || node.is("Clip"); }
+
+bool is_summed_square(const Node& node) {
+  return (node.is("Pow") || (node.is("Mul") && node.input(0) == node.input(1))) &&
+         std::ranges::all_of(node.output().uses(), [](const Use& use) { return is_sum(*use.user); });
+}
+
+bool is_bias(const Use& use) {
+  const Node& user = *use.user;
+  return user.is("Add") || (use.index == 2 && (user.is("Conv") || user.is("ConvTranspose") || user.is("Gemm")));
+}
+
+/// What becomes of a weight in float16.
+enum class Fit : std::uint8_t {
+  fits,
+  /// Its extremes mean "as far as it goes", like the fill of an attention mask, or "not quite 0", like an epsilon.
+  saturates,
+  overflows,
+  vanishes,
+};
+
+Fit fit_of(const Value& weight) {
+  Fit fit = Fit::fits;
+  double largest = 0;
+  for (const double number : held_by(weight)->reals()) {
+    if (!std::isfinite(number)) continue;
+    largest = std::max(largest, std::abs(number));
+    if (overflows_float16(number)) return Fit::overflows;
+    if (std::abs(number) > largest_half) fit = Fit::saturates;
+  }
+  // Below this, fewer than four bits are left.
+  if (largest == 0 || largest >= 8 * smallest_half) return fit;
+  const std::vector<Use>& uses = weight.uses();
+  const auto guards = [](const Use& use) { return is_guard(*use.user); };
+  if (held_by(weight)->element_count() == 1 && std::ranges::all_of(uses, guards)) return Fit::saturates;
+  return std::ranges::all_of(uses, is_bias) ? Fit::fits : Fit::vanishes;
+}
+
+Fit fit_in_float32(const Value& weight) {
+  if (weight.type.dtype != DType::float64) return Fit::fits;
+  double largest = 0;
+  for (const double number : held_by(weight)->reals()) {
+    if (std::isfinite(number)) largest = std::max(largest, std::abs(number));
+  }
+  if (largest > std::numeric_limits<float>::max()) return Fit::overflows;
+  return largest != 0 && largest < std::numeric_limits<float>::min() ? Fit::vanishes : Fit::fits;
+}
+
+Tensor saturated(const Tensor& tensor) {
+  return Tensor::deferred(DType::float16, tensor.shape(), [tensor] {
+    Reals numbers = tensor.reals();
+    for (double& number : numbers) {
+      if (std::isfinite(number) && number != 0)
+        number = std::copysign(std::clamp(std::abs(number), smallest_half, largest_half), number);
+    }
+    return Tensor::from_reals(DType::float16, tensor.shape(), numbers).bytes();
+  });
+}
+
+/// `a, b, c and 4 more`
+std::string some_of(const std::vector<std::string>& names) {
+  constexpr std::size_t shown = 5;
+  const std::string first = fmt::format("{}", fmt::join(names | std::views::take(shown), ", "));
+  return names.size() > shown ? fmt::format("{} and {} more", first, names.size() - shown) : first;
+}
+
+class FloatConversion {
+ public:
+  FloatConversion(const Editor& editor, const edits::ConvertFloats& edit, DType to)
+      : editor_(editor), edit_(edit), recast_{{DType::float16, DType::bfloat16, DType::float32, DType::float64}, to} {
+    std::erase(recast_.from, to);
+    recast_.changes_inputs = !edit.keep_io;
+    for (std::size_t index = 0; index < editor.graph().outputs().size() && !edit.keep_io; ++index)
+      recast_.outputs.insert(index);
+  }
+
+  void run() {
+    walk(editor_.graph(), [&](Node& node) { choose(node); });
+    if (recast_.to == DType::float16) {
+      spare_size_arithmetic();
+      spare_variances();
+    }
+    spare_readers_of_extremes();
+    spare_unwanted_arguments();
+    carry_out(editor_, recast_);
+    for (const auto& [reason, names] : spared_) editor_.report.note(fmt::format("{}: {}.", reason, some_of(names)));
+  }
+
+ private:
+  void choose(const Node& node) {
+    order_.push_back(&node);
+    const Node* owner = node.graph().owner();
+    if (is_excepted(node, edit_.exceptions) || (owner != nullptr && excepted_.contains(owner))) {
+      excepted_.insert(&node);
+      return;
+    }
+    const Signature& signature = node.signature();
+    const auto is_converted = [&](const Value* value) { return value != nullptr && recast_.applies_to(value->type); };
+    const auto is_sequence = [](const Value* value) { return value != nullptr && value->type.element != nullptr; };
+    if (signature.family != Signature::Family::onnx && editor_.model.function_called_by(node) == nullptr) {
+      if (std::ranges::any_of(node.inputs(), is_converted)) spare("Custom operators keep their dtypes", signature.name);
+      excepted_.insert(&node);
+    } else if (recast_.to == DType::float16 &&
+               (signature.name.ends_with("uantizeLinear") || signature.name.starts_with("QLinear"))) {
+      // The scales of quantized tensors are too small for float16.
+    } else if (signature.family != Signature::Family::onnx || !node.subgraphs().empty() || recast_.suits(node) ||
+               std::ranges::any_of(node.inputs(), is_sequence) || std::ranges::any_of(node.outputs(), is_sequence)) {
+      recast_.nodes.insert(&node);
+    }
+  }
+
+  void spare(const std::string& reason, const std::string& name) {
+    std::vector<std::string>& names = spared_[reason];
+    if (listed_.insert(reason + name).second) names.push_back(name);
+  }
+
+  /// float16 counts only to 2048, so what is computed from sizes and constants alone stays as it is.
+  void spare_size_arithmetic() {
+    std::unordered_set<const Value*> sizes;
+    for (const Node* node : order_) {
+      const auto is_size = [&](const Value* input) { return sizes.contains(input); };
+      const auto is_known = [&](const Value* input) { return !input || input->constant() || is_size(input); };
+      const bool follows =
+          std::ranges::any_of(node->inputs(), is_size) && std::ranges::all_of(node->inputs(), is_known);
+
+      if (!node->is("Shape") && !node->is("Size") && (!follows || makes_data(*node))) continue;
+      sizes.insert(node->outputs().begin(), node->outputs().end());
+      recast_.nodes.erase(node);
+    }
+  }
+
+  /// A normalization that is spelt out squares its input, which overflows from 256 on. It stays as far as the root.
+  void spare_variances() {
+    std::unordered_set<const Node*> squared;
+    for (const Node* node : order_) {
+      const auto is_squared = [&](const Value* input) {
+        return input != nullptr && squared.contains(input->producer());
+      };
+      const auto is_known = [&](const Value* input) { return !input || input->constant() || is_squared(input); };
+      const bool goes_on =
+          std::ranges::any_of(node->inputs(), is_squared) && std::ranges::all_of(node->inputs(), is_known);
+      if (!goes_on && !is_summed_square(*node)) continue;
+      recast_.nodes.erase(node);
+      if (!goes_on || is_sum(*node) || is_guard(*node)) squared.insert(node);
+    }
+  }
+
+  void spare_readers_of_extremes() {
+    const auto examine = [&](const Value* weight) {
+      if (held_by(*weight) == nullptr || !recast_.applies_to(weight->type)) return;
+      if (std::ranges::none_of(weight->uses(), [&](const Use& use) { return recast_.is_wanted_by(use); })) return;
+      const Fit fit = recast_.to == DType::float16 ? fit_of(*weight) : fit_in_float32(*weight);
+      if (fit == Fit::saturates) {
+        saturating_.insert(weight);
+        spare("Mask values and epsilons beyond the range of float16 were set to its limits", weight->name);
+      } else if (fit != Fit::fits) {
+        recast_.nodes.erase(weight->producer());
+        for (const Use& use : weight->uses()) recast_.nodes.erase(use.user);
+        spare(fmt::format("These weights {} in {}, so they and their readers keep their dtype",
+                          fit == Fit::overflows ? "overflow" : "vanish", recast_.to),
+              weight->name);
+      }
+    };
+    walk_graphs(editor_.graph(), [&](const Graph& graph) { std::ranges::for_each(graph.initializers(), examine); });
+    for (const Node* node : order_) std::ranges::for_each(node->outputs(), examine);
+    recast_.convert = [this](const Value& weight) {
+      return saturating_.contains(&weight) ? saturated(*held_by(weight)) : held_by(weight)->cast(recast_.to);
+    };
+  }
+
+  /// Constants and lists that are put together for a reader that keeps its dtype, like the scales of a Resize.
+  void spare_unwanted_arguments() {
+    std::unordered_set<const Node*> constant;
+    for (const Node* node : order_) {
+      const auto is_fixed = [&](const Value* input) {
+        return !input || input->constant() || constant.contains(input->producer());
+      };
+      if (node->subgraphs().empty() && std::ranges::all_of(node->inputs(), is_fixed)) constant.insert(node);
+    }
+    for (const Node* node : order_ | std::views::reverse) {
+      const auto is_wanted = [&](const Value* output) {
+        return std::ranges::any_of(output->uses(), [&](const Use& use) { return recast_.is_wanted_by(use); });
+      };
+      const bool only_prepares =
+          node->is("SequenceConstruct") || (recast_.to == DType::float16 && constant.contains(node));
+      if (only_prepares && std::ranges::none_of(node->outputs(), is_wanted)) recast_.nodes.erase(node);
+    }
+  }
+
+  const Editor& editor_;
+  const edits::ConvertFloats& edit_;
+  Recast recast_;
+  std::vector<const Node*> order_;
+  std::unordered_set<const Node*> excepted_;
+  std::unordered_set<const Value*> saturating_;
+  /// The names to note, by reason.
+  std::map<std::string, std::vector<std::string>> spared_;
+  std::unordered_set<std::string> listed_;
+};
+
+}  // namespace
+
+bool overflows_float16(double number) { return std::abs(number) > largest_half && number > -9e8 && number < 1e38; }
+
+void apply(const Editor& editor, const edits::ConvertFloats& edit) {
+  const std::optional<DType> to = parse_dtype(edit.dtype);
+  if (to != DType::float16 && to != DType::float32)
+    fail(Status::usage, "--dtype {}: choose float16 or float32", edit.dtype);
+  require_matches(editor.model, edit.exceptions);
+  editor.prune();
+  editor.inline_functions(
+      [&](const Node& node) { return fixes_a_dtype(node, *to) || is_excepted(node, edit.exceptions); });
+  FloatConversion(editor, edit, *to).run();
+}
+
+}  // namespace suture::editing

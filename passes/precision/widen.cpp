@@ -1,0 +1,53 @@
+#include "passes/precision/widen.hpp"
+
+namespace suture {
+namespace {
+
+struct Conversion {
+  DType from;
+  DType to;
+
+  void apply(Type& type) const {
+    if (type.dtype == from) type.dtype = to;
+    if (type.element == nullptr) return;
+    Type element = *type.element;
+    apply(element);
+    type.element = std::make_shared<const Type>(std::move(element));
+  }
+
+  void apply(const Signature& signature, Attribute& attribute) const {
+    if (auto* tensor = std::get_if<Tensor>(&attribute.value); tensor != nullptr && tensor->dtype() == from) {
+      *tensor = tensor->cast(to);
+    }
+    if (auto* type = std::get_if<Type>(&attribute.value)) apply(*type);
+    const Parameter* parameter = signature.attribute(attribute.name);
+    const bool is_dtype =
+        parameter != nullptr && (parameter->kind == Parameter::Kind::dtype || parameter->name == "stash_type" ||
+                                 parameter->name.ends_with("precision"));
+    if (is_dtype && attribute.value == AttributeValue(static_cast<std::int64_t>(from))) {
+      attribute.value = static_cast<std::int64_t>(to);
+    }
+  }
+
+  void apply(Graph& graph) const {
+    for (Value* input : graph.inputs()) apply(input->type);
+    for (Value* weight : graph.initializers()) {
+      if (weight->initializer()->dtype() == from) weight->set_initializer(weight->initializer()->cast(to));
+    }
+    for (Node& node : graph) {
+      for (Attribute& attribute : node.attributes) apply(node.signature(), attribute);
+      for (Value* output : node.outputs()) apply(output->type);
+    }
+    for (std::size_t index = 0; index < graph.outputs().size(); ++index) apply(graph.output_slot(index).declared);
+  }
+};
+
+}  // namespace
+
+void convert_floats(Model& model, DType from, DType to) {
+  const auto convert = [&](Graph& graph) { Conversion{from, to}.apply(graph); };
+  walk_graphs(*model.graph, convert);
+  for (Function& function : model.functions) walk_graphs(*function.body, convert);
+}
+
+}  // namespace suture

@@ -1,6 +1,0 @@
-api_sources += files(
-  'diff.cpp',
-  'interface.cpp',
-  'matching.cpp',
-  'structure.cpp',
-)

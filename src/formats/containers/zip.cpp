@@ -1,0 +1,225 @@
+#include "formats/containers/zip.hpp"
+
+#include <unistd.h>
+#include <zip.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "support/fail.hpp"
+
+namespace suture {
+namespace {
+
+constexpr std::uint64_t max_expansion = 200;
+constexpr std::uint64_t harmless_size = std::uint64_t{256} << 20;
+/// What is read is also parsed, into many times its size.
+constexpr std::uint64_t harmless_read = std::uint64_t{4} << 20;
+/// Expansions multiply, and PyTorch compresses nothing in an inner archive.
+constexpr std::uint64_t max_inner_expansion = 4;
+constexpr std::uint64_t max_read = std::uint64_t{2} << 30;
+
+/// What libzip reads from.
+struct Cursor {
+  FileRange range;
+  std::uint64_t position = 0;
+  zip_error_t error{};
+};
+
+zip_int64_t serve(void* state, void* data, zip_uint64_t length, zip_source_cmd_t command) {
+  Cursor& cursor = *static_cast<Cursor*>(state);
+  switch (command) {
+    case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+    case ZIP_SOURCE_READ: {
+      const auto offset = static_cast<off_t>(cursor.range.offset + cursor.position);
+      const std::uint64_t wanted = std::min<std::uint64_t>(length, cursor.range.length - cursor.position);
+      const ssize_t count = ::pread(cursor.range.file->descriptor(), data, wanted, offset);
+      if (count < 0) zip_error_set(&cursor.error, ZIP_ER_READ, errno);
+      if (count > 0) cursor.position += static_cast<std::uint64_t>(count);
+      return count;
+    }
+    case ZIP_SOURCE_SEEK: {
+      const zip_int64_t target =
+          zip_source_seek_compute_offset(cursor.position, cursor.range.length, data, length, &cursor.error);
+      if (target >= 0) cursor.position = static_cast<std::uint64_t>(target);
+      return target < 0 ? -1 : 0;
+    }
+    case ZIP_SOURCE_TELL: return static_cast<zip_int64_t>(cursor.position);
+    case ZIP_SOURCE_STAT: {
+      auto* facts = static_cast<zip_stat_t*>(data);
+      facts->valid |= ZIP_STAT_SIZE;
+      facts->size = cursor.range.length;
+      return sizeof(zip_stat_t);
+    }
+    case ZIP_SOURCE_ERROR: return zip_error_to_data(&cursor.error, data, length);
+    default: return 0;
+  }
+}
+
+struct Entry {
+  zip_stat_t facts{};
+  std::optional<FileRange> range;
+
+  bool is_stored() const { return facts.comp_method == ZIP_CM_STORE; }
+};
+
+}  // namespace
+
+class Zip::Archive {
+ public:
+  std::map<std::string, Entry, std::less<>> entries;
+
+  Archive(FileRange range, bool is_inner) : cursor_{std::move(range)} {
+    zip_source_t* source = zip_source_function_create(serve, &cursor_, &cursor_.error);
+    zip_.reset(source == nullptr ? nullptr : zip_open_from_source(source, ZIP_RDONLY, &cursor_.error));
+    if (!zip_) {
+      zip_source_free(source);
+      fail(Status::file, "{} is cut short or damaged: its zip directory cannot be read. Fetch or save it again.",
+           path());
+    }
+    list_entries(is_inner);
+  }
+
+  const std::string& path() const { return cursor_.range.file->path(); }
+  std::uint64_t size() const { return cursor_.range.length; }
+
+  /// An inner archive may itself have been expanded, so the file that the user named bounds its entries too.
+  void require_readable(const Entry& entry) const {
+    if (entry.facts.size > max_read) damaged(entry.facts.name, "is over 2 GiB");
+    if (entry.facts.size <= harmless_read) return;
+    std::error_code ignored;
+    const auto packed = std::min<std::uint64_t>(entry.facts.comp_size, std::filesystem::file_size(path(), ignored));
+    if (entry.facts.size / max_expansion > packed) overgrown(max_expansion);
+  }
+
+  Entry& entry(std::string_view name) {
+    const auto found = entries.find(name);
+    if (found == entries.end()) damaged(name, "is missing");
+    return found->second;
+  }
+
+  /// Hands the entry's bytes to `take` piece by piece, and checks their number and checksum.
+  void stream(const Entry& entry, const std::function<void(std::string_view)>& take) {
+    const auto opened = open(entry);
+    std::string piece(std::min<std::uint64_t>(entry.facts.size + 1, 1 << 20), '\0');
+    std::uint64_t total = 0;
+    zip_int64_t count = 0;
+    while ((count = zip_fread(opened.get(), piece.data(), piece.size())) > 0) {
+      total += static_cast<std::uint64_t>(count);
+      if (total > entry.facts.size) break;
+      take({piece.data(), static_cast<std::size_t>(count)});
+    }
+    if (count != 0 || total != entry.facts.size) damaged(entry.facts.name, "does not match its checksum");
+  }
+
+  /// libzip does not tell where an entry's bytes begin, but reading the first of them shows it.
+  FileRange locate(const Entry& entry) {
+    if (entry.facts.size == 0) return {cursor_.range.file, cursor_.range.offset, 0};
+    char first = 0;
+    const bool found = zip_fread(open(entry).get(), &first, 1) == 1;
+    const std::uint64_t start = cursor_.position - 1;
+    if (!found || entry.facts.size != entry.facts.comp_size || entry.facts.size > cursor_.range.length - start) {
+      damaged(entry.facts.name, "runs past its end");
+    }
+    return {cursor_.range.file, cursor_.range.offset + start, entry.facts.size};
+  }
+
+  FileRange expand(const Entry& entry) {
+    const auto no_room = [&] { fail(Status::file, "cannot unpack {}: the temporary folder has no room", path()); };
+    if (!expanded_) {
+      std::FILE* temporary = std::tmpfile();
+      if (temporary == nullptr) no_room();
+      expanded_ = std::make_shared<const File>(path(), ::dup(::fileno(temporary)), expanded_size_);
+      std::fclose(temporary);
+    }
+    const auto start = static_cast<std::uint64_t>(::lseek(expanded_->descriptor(), 0, SEEK_CUR));
+    stream(entry, [&](std::string_view piece) {
+      if (::write(expanded_->descriptor(), piece.data(), piece.size()) != std::ssize(piece)) no_room();
+    });
+    return {expanded_, start, entry.facts.size};
+  }
+
+ private:
+  [[noreturn]] void damaged(std::string_view name, std::string_view fault) const {
+    fail(Status::file, "{} is damaged: its entry {:?} {}. Fetch or save it again.", path(), name, fault);
+  }
+
+  [[noreturn]] void overgrown(std::uint64_t factor) const {
+    fail(Status::file,
+         "{} is damaged, or holds data that expands to over {} times its size, which no model does. If you trust it, "
+         "zip it again without compression.",
+         path(), factor);
+  }
+
+  std::unique_ptr<zip_file_t, decltype(&zip_fclose)> open(const Entry& entry) {
+    zip_file_t* opened = zip_fopen_index(zip_.get(), entry.facts.index, 0);
+    if (opened == nullptr) damaged(entry.facts.name, fmt::format("cannot be read ({})", zip_strerror(zip_.get())));
+    return {opened, zip_fclose};
+  }
+
+  void list_entries(bool is_inner) {
+    const std::uint64_t factor = is_inner ? max_inner_expansion : max_expansion;
+    const std::uint64_t limit = std::max(is_inner ? 0 : harmless_size, size() * factor);
+    std::vector<Entry> all;
+    for (zip_int64_t index = 0; index < zip_get_num_entries(zip_.get(), 0); ++index) {
+      Entry& entry = all.emplace_back();
+      if (zip_stat_index(zip_.get(), index, ZIP_FL_ENC_RAW, &entry.facts) != 0) damaged("", "has no name");
+      if (!entry.is_stored()) expanded_size_ += std::min<std::uint64_t>(entry.facts.size, limit + 1);
+      if (expanded_size_ > limit) overgrown(factor);
+    }
+    std::string_view top = all.empty() ? "" : all.front().facts.name;
+    top = top.substr(0, top.find('/') + 1);
+    const auto in_top = [&](const Entry& entry) { return std::string_view(entry.facts.name).starts_with(top); };
+    const std::size_t skipped = std::ranges::all_of(all, in_top) ? top.size() : 0;
+    for (const Entry& entry : all) entries.emplace(entry.facts.name + skipped, entry);
+  }
+
+  Cursor cursor_;
+  std::unique_ptr<zip_t, decltype(&zip_discard)> zip_{nullptr, zip_discard};
+  std::shared_ptr<const File> expanded_;
+  std::uint64_t expanded_size_ = 0;
+};
+
+bool Zip::begins(const File& file) { return file.size() >= 4 && file.read(0, 4) == "PK\x03\x04"; }
+
+Zip::Zip(const std::shared_ptr<const File>& file)
+    : archive_(std::make_unique<Archive>(FileRange{file, 0, file->size()}, false)) {}
+Zip::Zip(FileRange range) : archive_(std::make_unique<Archive>(std::move(range), true)) {}
+Zip::~Zip() = default;
+
+const std::string& Zip::path() const { return archive_->path(); }
+bool Zip::contains(std::string_view name) const { return archive_->entries.contains(name); }
+
+std::vector<std::string> Zip::names() const {
+  std::vector<std::string> names;
+  names.reserve(archive_->entries.size());
+  for (const auto& [name, entry] : archive_->entries) names.push_back(name);
+  return names;
+}
+
+std::string Zip::read(std::string_view name) const {
+  const Entry& entry = archive_->entry(name);
+  archive_->require_readable(entry);
+  // PyTorch can be told to write no checksums.
+  if (entry.is_stored() && entry.facts.crc == 0) {
+    const FileRange stored = range(name);
+    return stored.file->read(stored.offset, stored.length);
+  }
+  std::string bytes;
+  // The size is only what the directory claims.
+  bytes.reserve(std::min<std::uint64_t>(entry.facts.size, archive_->size()));
+  archive_->stream(entry, [&](std::string_view piece) { bytes += piece; });
+  return bytes;
+}
+
+FileRange Zip::range(std::string_view name) const {
+  Entry& entry = archive_->entry(name);
+  if (!entry.range) entry.range = entry.is_stored() ? archive_->locate(entry) : archive_->expand(entry);
+  return *entry.range;
+}
+
+}  // namespace suture

@@ -1,0 +1,163 @@
+#include "formats/input_spec.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "support/fail.hpp"
+
+namespace suture {
+namespace {
+
+std::string_view trimmed(std::string_view text, std::string_view padding = " \t\r\n") {
+  text.remove_prefix(std::min(text.find_first_not_of(padding), text.size()));
+  return text.substr(0, text.find_last_not_of(padding) + 1);
+}
+
+[[noreturn]] void reject(std::string_view spec, std::string_view why) {
+  fail(Status::usage,
+       "--input {}: {}. Write NAME:DTYPE[DIMS], such as x:float32[batch,3,224,224], or t:int64[] for a scalar.", spec,
+       why);
+}
+
+Dim parse_size(std::string_view text, std::string_view spec) {
+  constexpr std::int64_t largest = std::int64_t{1} << 40;
+  if (text == "?" || text == "-1" || text == "None" || text == "*") return Dim::fresh();
+  if (text.empty()) reject(spec, "a size is missing");
+  if (text.find_first_not_of("0123456789-+.") == std::string_view::npos) {
+    std::int64_t size = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), size);
+    if (error != std::errc{} || end != text.end() || size < 0 || size > largest)
+      reject(spec, fmt::format("{} is not a size", text));
+    return size;
+  }
+  if (text.find_first_of(" \t[];") != std::string_view::npos && !Dim::parse(text))
+    reject(spec, "sizes are separated by commas");
+  const Dim size = Dim::parse(text).value_or(Dim::symbol(text));
+  if (size.upper_bound() < 0 || size.lower_bound() > largest) reject(spec, fmt::format("{} is not a size", text));
+  return size;
+}
+
+/// Whether the `x` at `at` stands between two sizes, as in `1x3`, `Nx3`, `3xH` and `batchx3`, and not in a name.
+bool is_times(std::string_view text, std::size_t at) {
+  if (at == 0 || at + 1 >= text.size() || (text[at] != 'x' && text[at] != 'X')) return false;
+  const auto is_lower = [&](std::size_t index) { return std::islower(static_cast<unsigned char>(text[index])) != 0; };
+  const auto is_digit = [&](std::size_t index) { return std::isdigit(static_cast<unsigned char>(text[index])) != 0; };
+  if (text[at - 1] == '_' || text[at + 1] == '_') return false;
+  if (is_digit(at - 1)) return true;
+  if (text[at] == 'X') return text[at - 1] == ' ' && text[at + 1] == ' ';
+  return !is_lower(at - 1) ? !is_lower(at + 1) : text.substr(0, at).ends_with("batch") && is_digit(at + 1);
+}
+
+/// With commas between the sizes, whatever stood there.
+std::string with_commas(std::string_view text) {
+  std::string sizes(trimmed(text));
+  if (sizes.find(',') != std::string::npos) return sizes;
+  constexpr std::string_view times = "×";
+  for (std::size_t at = 0; (at = sizes.find(times, at)) != std::string::npos;) sizes.replace(at, times.size(), ",");
+  const std::string given = sizes;
+  const bool is_spaced = given.find_first_not_of("0123456789 ") == std::string::npos;
+  for (std::size_t at = 0; at < given.size(); ++at) {
+    if (is_times(given, at) || (is_spaced && given[at] == ' ' && given[at - 1] != ' ')) sizes[at] = ',';
+  }
+  return sizes;
+}
+
+Shape parse_shape(std::string_view given, std::string_view spec) {
+  const std::string sizes = with_commas(given);
+  Shape shape;
+  for (std::string_view text = sizes; !(text = trimmed(text)).empty();) {
+    const std::size_t end = std::min(text.find(','), text.size());
+    shape.push_back(parse_size(trimmed(text.substr(0, end), " \t'\""), spec));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return shape;
+}
+
+constexpr std::string_view separators = " \t:=";
+
+/// The dtype that `text` begins with, which is then taken off. It may be as ONNX Runtime or NumPy print it.
+std::optional<DType> take_dtype(std::string_view& text) {
+  const bool is_wrapped = text.starts_with("tensor(") && text.find(')') != std::string_view::npos;
+  const std::size_t end = is_wrapped ? text.find(')') + 1 : std::min(text.find_first_of(" \t:=,[("), text.size());
+  const std::string_view word = is_wrapped ? text.substr(7, end - 8) : text.substr(0, end);
+  const std::optional<DType> dtype = parse_dtype(word.substr(word.rfind('.') + 1));
+  if (dtype) text = trimmed(text.substr(end), " \t:=,");
+  return dtype;
+}
+
+/// Whether it is like `1x3x224x224` or `N,3`, and so no part of a name.
+bool is_bare_shape(std::string_view text) {
+  return with_commas(text).find(',') != std::string::npos && text.find_first_of(":=/[(") == std::string_view::npos;
+}
+
+/// Reads what follows the name, unless that does not begin as a type does.
+std::optional<InputSpec> parse_type(std::string_view name, std::string_view rest, std::string_view spec,
+                                    bool is_known) {
+  InputSpec parsed{std::string(name)};
+  rest = trimmed(rest, separators);
+  parsed.dtype = take_dtype(rest);
+  if (rest.starts_with('[') || rest.starts_with('(')) {
+    const std::size_t close = rest.rfind(rest.front() == '[' ? ']' : ')');
+    if (close == std::string_view::npos) reject(spec, "the bracket is not closed");
+    parsed.shape = parse_shape(rest.substr(1, close - 1), spec);
+    rest = trimmed(rest.substr(close + 1), separators);
+    if (!parsed.dtype) parsed.dtype = take_dtype(rest);
+    return rest.empty() ? std::optional(parsed) : std::nullopt;
+  }
+  if (rest.empty()) return parsed;
+  // `input:0` is a name, unless `input` is known to be one.
+  const bool is_number = rest.find_first_not_of("0123456789") == std::string_view::npos;
+  if (!is_bare_shape(rest) && !(is_number && (parsed.dtype || (is_known && rest != "0")))) return std::nullopt;
+  parsed.shape = parse_shape(rest, spec);
+  return parsed;
+}
+
+/// A word after a single colon was meant as a dtype, unless it is a number, as in `input:0`.
+void require_no_dtype(std::string_view name, std::string_view spec) {
+  const std::size_t colon = name.rfind(':');
+  if (colon == std::string_view::npos || name.substr(0, colon).ends_with(':')) return;
+  const std::string_view word = trimmed(name.substr(colon + 1));
+  if (word.find_first_not_of("0123456789") != std::string_view::npos)
+    reject(spec, fmt::format("{} is not a dtype", word));
+}
+
+bool may_end_name(std::string_view text, std::size_t at) {
+  if (text.substr(at).starts_with("::") || (at > 0 && text.substr(at - 1).starts_with("::"))) return false;
+  return at == text.size() || separators.find(text[at]) != std::string_view::npos || text[at] == '[' || text[at] == '(';
+}
+
+}  // namespace
+
+InputSpec parse_input_spec(std::string_view text) {
+  const std::string_view whole = trimmed(text);
+  if (whole.empty() || (may_end_name(whole, 0) && !whole.starts_with("::"))) reject(text, "the name is missing");
+  // A type is short, and trying every place in a long text would take quadratic time.
+  constexpr std::size_t max_tries = 64;
+  for (std::size_t at = 1, tries = 0; at < whole.size() && tries < max_tries; ++at) {
+    if (!may_end_name(whole, at)) continue;
+    ++tries;
+    const std::string_view name = whole.substr(0, at);
+    const std::optional<InputSpec> spec = parse_type(name, whole.substr(at), text, false);
+    if (!spec) continue;
+    if (!spec->dtype) require_no_dtype(name, text);
+    return *spec;
+  }
+  require_no_dtype(whole, text);
+  if (whole.find_first_of("[(") != std::string_view::npos) reject(text, "something follows the sizes");
+  return {std::string(whole)};
+}
+
+InputSpec parse_spec_among(std::string_view text, const std::vector<std::string>& names, std::string_view only) {
+  if (std::ranges::count(names, text) > 0) return {std::string(text)};
+  const std::string_view whole = trimmed(text);
+  std::optional<InputSpec> best;
+  for (const std::string& name : names) {
+    if (name.empty() || !whole.starts_with(name) || !may_end_name(whole, name.size())) continue;
+    if (best && best->name.size() > name.size()) continue;
+    if (auto spec = parse_type(name, whole.substr(name.size()), text, true)) best = std::move(spec);
+  }
+  if (!best && !only.empty() && !whole.empty()) best = parse_type(only, whole, text, true);
+  return best ? *best : parse_input_spec(text);
+}
+
+}  // namespace suture

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "formats/containers/saved_tensors.hpp"
+#include "formats/containers/zip.hpp"
+#include "formats/pt2/schema.hpp"
+
+namespace suture::pt2 {
+
+/// Finds the program and its weights in each of the layouts that `.pt2` files have had.
+class Archive {
+ public:
+  explicit Archive(const std::string& path);
+  ~Archive();
+
+  /// The ExportedProgram, whose schema version is one that can be read.
+  const Json& program() const { return *program_; }
+  /// A parameter, a buffer or a constant, by its path in the module.
+  Tensor weight(const std::string& name) const;
+
+ private:
+  /// Lists weights that have a file each.
+  struct Index {
+    std::string folder;
+    std::unique_ptr<Json> entries;
+  };
+
+  std::string model_name() const;
+  void add_pickled(const std::string& entry);
+  Tensor listed_weight(const std::string& name, const std::string& folder, const Json& entry) const;
+
+  Zip zip_;
+  std::unique_ptr<Json> program_;
+  std::vector<Index> indexes_;
+  std::deque<SavedTensors> pickled_;
+};
+
+}  // namespace suture::pt2

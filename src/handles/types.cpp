@@ -1,0 +1,94 @@
+#include "handles/types.hpp"
+
+#include <algorithm>
+
+#include "analysis/shapes/infer.hpp"
+#include "ir/ops/signature_mismatch.hpp"
+
+namespace suture::graph::detail {
+namespace {
+
+bool is_standard(const ir::Node& node) { return node.signature().family == Signature::Family::onnx; }
+
+void forget_false_declarations(ir::Graph& graph) {
+  for (std::size_t index = 0; index < graph.outputs().size(); ++index) {
+    ir::Type& declared = graph.output_slot(index).declared;
+    const ir::Type& actual = graph.outputs()[index]->type;
+    if (contradicts(declared, actual)) declared = actual;
+  }
+}
+
+}  // namespace
+
+void Types::prepare() {
+  if (source_ == Source::file) infer_model(*model_);
+  source_ = Source::inference;
+}
+
+void Types::touch(ir::Node& node) {
+  is_touched_ = true;
+  std::vector<ir::Node*> pending{&node};
+  while (!pending.empty()) {
+    const ir::Node* outermost = ancestor_in(*model_->graph, *pending.back());
+    pending.pop_back();
+    if (outermost->is_exit() || !stale_.insert(outermost).second) continue;
+    for (const ir::Value* output : outermost->outputs())
+      std::ranges::transform(output->uses(), std::back_inserter(pending), &Use::user);
+  }
+}
+
+void Types::touch_users(const ir::Value& value) {
+  for (const Use& use : value.uses()) touch(*use.user);
+}
+
+ir::Type Types::of(const ir::Value& value) {
+  prepare();
+  ir::Node* source = value.producer() != nullptr ? value.producer() : value.graph().owner();
+  if (source != nullptr && !stale_.empty()) refresh(*ancestor_in(*model_->graph, *source));
+  ir::Type type = value.type;
+  if (type.shape) return type;
+  for (const Use& use : value.uses()) {
+    if (!use.user->is_exit()) continue;
+    const ir::Type& declared = use.user->graph().output_slot(use.index).declared;
+    if (type.kind == ir::Type::Kind::unknown) type = declared;
+    if (!contradicts(type, declared)) type.shape = declared.shape;
+  }
+  return type;
+}
+
+void Types::settle() {
+  if (is_touched_) infer_all();
+}
+
+void Types::infer_all() {
+  // The results of a custom operator are as the file or the script has declared them.
+  const auto is_declared = [](const ir::Node& node) {
+    return std::ranges::none_of(node.outputs(),
+                                [](const ir::Value* output) { return output->type.kind == ir::Type::Kind::unknown; });
+  };
+  infer_model(*model_, {.unknown_operator = is_declared});
+  walk_graphs(*model_->graph, forget_false_declarations);
+  stale_.clear();
+  is_touched_ = false;
+}
+
+void Types::refresh(ir::Node& node) {
+  std::vector<ir::Node*> needed;
+  const auto need = [&](ir::Node* each) {
+    if (stale_.erase(each) > 0) needed.push_back(each);
+  };
+  need(&node);
+  for (std::size_t next = 0; next < needed.size(); ++next) {
+    for (const ir::Value* operand : operands(*needed[next])) need(operand->producer());
+  }
+  std::ranges::sort(needed, [](const ir::Node* a, const ir::Node* b) { return a->precedes(*b); });
+  for (ir::Node* each : needed) {
+    // Only the inference of a whole model enters functions, and distrusts what subgraphs held before.
+    if (!each->subgraphs().empty() || (!is_standard(*each) && model_->function_called_by(*each))) return infer_all();
+    if (!is_standard(*each)) continue;
+    for (ir::Value* output : each->outputs()) output->type = {};
+    if (!misfit(*each, each->signature())) infer_node(*each);
+  }
+}
+
+}  // namespace suture::graph::detail

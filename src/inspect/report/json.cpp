@@ -1,0 +1,117 @@
+// The JSON that the commands give. Its fields are promised to users; docs/inspecting.md lists them.
+
+#include <nlohmann/json.hpp>
+
+#include "inspect/report/formats.hpp"
+#include "ir/text.hpp"
+#include "suture/check.hpp"
+#include "suture/diff.hpp"
+
+namespace suture {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string dump(const Json& whole) { return whole.dump(2, ' ', true, Json::error_handler_t::replace) + "\n"; }
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+template <class Items, class Convert>
+Json array_of(const Items& items, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json fault(const Fault& each) {
+  return {{"name", each.name}, {"place", each.place}, {"message", each.message}, {"mendable", each.mendable}};
+}
+
+Json overview(const std::optional<Overview>& model) {
+  if (!model) return {};
+  return {{"path", or_null(model->path)},  {"inputs", model->inputs},
+          {"outputs", model->outputs},     {"opset", model->opset != 0 ? Json(model->opset) : Json()},
+          {"nodes", model->nodes},         {"weight_bytes", model->weight_bytes},
+          {"operators", model->operators}, {"placeholders", model->placeholders}};
+}
+
+Json leftover(const Leftover& left) {
+  return {{"operator", left.op},
+          {"count", left.count},
+          {"reason", or_null(left.reason)},
+          {"places", left.places},
+          {"rule_to_start_from", or_null(left.rule_to_start_from)}};
+}
+
+Json verification(const std::optional<Verification>& result) {
+  if (!result) return {};
+  using enum Verification::Outcome;
+  Json mismatch;
+  if (const auto& found = result->mismatch) {
+    mismatch = {{"value", or_null(found->value)},
+                {"operators", found->operators},
+                {"lines", found->lines},
+                {"built_in_rules", found->built_in_rules},
+                {"user_rules", found->user_rules}};
+  }
+  return {{"outcome", result->outcome == same        ? "same"
+                      : result->outcome == different ? "different"
+                                                     : "not_verified"},
+          {"summary", result->summary},
+          {"gaps", result->gaps},
+          {"mismatch", mismatch}};
+}
+
+}  // namespace
+
+std::string faults_as_json(const Report& report) {
+  return dump({{"faults", array_of(report.faults, fault)}, {"notes", report.notes}});
+}
+
+std::string as_json(const Record& record) {
+  const auto change = [&](const auto& entry) -> Json {
+    const auto& [name, count] = entry;
+    Json example;
+    if (const Gallery::Example* found = record.gallery.find(name))
+      example = {{"before", to_text(*found->before)}, {"after", to_text(*found->after)}};
+    return {{"name", name}, {"count", count}, {"stage", record.stage_of_change.at(name)}, {"example", example}};
+  };
+  const auto stage = [](const StageTimes::Entry& each) -> Json {
+    return {{"name", each.name}, {"seconds", each.seconds}};
+  };
+  return dump({{"command", record.command},
+               {"status", static_cast<int>(record.status)},
+               {"error", or_null(record.error)},
+               {"before", overview(record.source)},
+               {"after", overview(record.result)},
+               {"changes", array_of(record.report.changes, change)},
+               {"faults", array_of(record.report.faults, fault)},
+               {"remaining", array_of(record.leftovers, leftover)},
+               {"notes", record.report.notes},
+               {"verification", verification(record.verification)},
+               {"stages", array_of(record.times.entries, stage)}});
+}
+
+std::string as_json(const Difference& difference) {
+  const auto change = [](const Difference::Change& each) -> Json {
+    return {{"name", each.name},
+            {"before", or_null(each.before)},
+            {"after", or_null(each.after)},
+            {"detail", or_null(each.detail)}};
+  };
+  const auto count = [](const Difference::Count& each) -> Json {
+    return {{"name", each.name}, {"before", each.before}, {"after", each.after}};
+  };
+  const auto node = [](const Difference::Node& each) -> Json { return {{"op", each.op}, {"text", each.text}}; };
+  const auto region = [&](const Difference::Region& each) -> Json {
+    return {{"removed", array_of(each.removed, node)}, {"added", array_of(each.added, node)}};
+  };
+  return dump({{"same", difference.empty()},
+               {"interface", array_of(difference.interface, change)},
+               {"operators", array_of(difference.operators, count)},
+               {"regions", array_of(difference.regions, region)},
+               {"weights", array_of(difference.weights, change)},
+               {"notes", difference.notes}});
+}
+
+}  // namespace suture

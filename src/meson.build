@@ -1,0 +1,55 @@
+torch_schemas = custom_target(
+  output: 'torch_schemas.txt',
+  # Without -E, pip's isolated builds would hide PyTorch.
+  command: [python, '-E', files('../tools/torch_schemas.py'), '@OUTPUT@'],
+)
+embedded = {}
+foreach name, text : {'torch_schemas': torch_schemas, 'report_style': 'inspect/report/page.css'}
+  source = custom_target(input: text, output: name + '.cpp', command: [python, embed, 'text', '@OUTPUT@', name, '@INPUT@'])
+  embedded += {name: source}
+endforeach
+
+# So that the program finds the environment's Graphviz without the environment being active.
+dot = find_program('dot', required: false)
+graphviz = configuration_data()
+graphviz.set_quoted('SUTURE_DOT_AT_BUILD', dot.found() ? dot.full_path() : 'dot')
+configure_file(output: 'graphviz_at_build.hpp', configuration: graphviz)
+
+# ONNX Runtime is not linked but loaded on first use, so that commands which do not need it start fast.
+cpp.has_header('onnxruntime/core/session/onnxruntime_c_api.h', required: true)
+
+# From the lowest layer to the highest.
+parts = {
+  'support': {},
+  'ir': {'generated': embedded['torch_schemas']},
+  'diagnostics': {},
+  'formats': {},
+  'analysis': {},
+  'rewrite': {},
+  'run': {},
+  'torchscript': {'paths': ['torchscript/client.cpp', 'torchscript/rewriting']},
+  'pipeline': {},
+  'verify': {},
+  'inspect': {'generated': embedded['report_style']},
+  'commands': {},
+  # The program needs neither of these two.
+  'handles': {'options': less_optimized},
+  'torch-verbs': {'paths': 'torchscript/helper'},
+}
+foreach name, part : parts
+  built = static_library(
+    name,
+    run_command(find_sources, part.get('paths', name), check: true).stdout().split(),
+    part.get('generated', []),
+    include_directories: includes,
+    dependencies: [fmt, json, onnx, zip, dependency('dl')],
+    override_options: part.get('options', []),
+  )
+  if name == 'handles'
+    graph_api = built
+  elif name == 'torch-verbs'
+    torch_verbs = built
+  else
+    layers += {name: built}
+  endif
+endforeach

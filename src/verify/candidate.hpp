@@ -1,0 +1,31 @@
+#pragma once
+
+#include "formats/read.hpp"
+#include "verify/samples.hpp"
+
+namespace suture::verification {
+
+/// The model that is put to the test. It runs in ONNX Runtime as users run it, unless it has PyTorch's operators.
+class Candidate {
+ public:
+  /// The file `path` holds `model`.
+  Candidate(const Model& model, std::string path) : model_(&model), path_(std::move(path)), kind_(identify(path_)) {}
+
+  const Model& model() const { return *model_; }
+  const std::string& path() const { return path_; }
+  /// Whether a failure to run may be the runtime's fault, and not the model's.
+  bool may_lack_kernels() const;
+
+  std::vector<Trial> run(const std::vector<Trial>& trials, int cpu_seconds) const;
+  /// As `Original::values`.
+  std::vector<NamedTensor> values(const Trial& trial, int cpu_seconds) const;
+
+ private:
+  bool needs_libtorch() const;
+
+  const Model* model_;
+  std::string path_;
+  FileKind kind_;
+};
+
+}  // namespace suture::verification

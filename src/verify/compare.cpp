@@ -1,0 +1,108 @@
+#include "verify/compare.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace suture::verification {
+namespace {
+
+struct Tolerance {
+  double rtol;
+  double atol;
+};
+
+Tolerance usual_tolerance(DType dtype) {
+  switch (real_dtype(dtype)) {
+    case DType::bfloat16: return {1e-1, 1e-2};
+    case DType::float16: return {2e-2, 2e-3};
+    case DType::float32: return {2e-4, 1e-5};
+    // ONNX Runtime lacks many float64 kernels, so that single nodes may round to float32.
+    case DType::float64: return {1e-6, 1e-7};
+    default: return {0, 0};
+  }
+}
+
+double median_magnitude(Reals values) {
+  std::erase_if(values, [](double value) { return value == 0 || !std::isfinite(value); });
+  if (values.empty()) return 0;
+  const auto middle = values.begin() + ((std::ssize(values) - 1) / 2);
+  std::ranges::nth_element(values, middle, {}, [](double value) { return std::abs(value); });
+  return std::abs(*middle);
+}
+
+Ints position_of(std::int64_t flat, const Ints& shape) {
+  Ints position(shape.size());
+  for (std::size_t axis = shape.size(); axis-- > 0; flat /= shape[axis]) position[axis] = flat % shape[axis];
+  return position;
+}
+
+template <class Number, class Agree>
+std::optional<std::string> count_differences(const std::vector<Number>& got, const std::vector<Number>& expected,
+                                             const Ints& shape, Agree agree) {
+  std::size_t count = 0;
+  std::size_t first = 0;
+  for (std::size_t index = 0; index < got.size(); ++index) {
+    if (!agree(got[index], expected[index]) && count++ == 0) first = index;
+  }
+  if (count == 0) return std::nullopt;
+  const auto text = [](Number value) {
+    return std::is_integral_v<Number> ? fmt::to_string(value) : fmt::format("{:.8g}", static_cast<double>(value));
+  };
+  return fmt::format("differs in {} of {} elements: at {} it is {}, not {}", count, got.size(),
+                     position_of(static_cast<std::int64_t>(first), shape), text(got[first]), text(expected[first]));
+}
+
+}  // namespace
+
+std::optional<std::string> Comparison::difference(const Tensor& got, const Tensor& expected) {
+  if (is_complex(expected.dtype()))
+    return difference(is_complex(got.dtype()) ? got.as_real() : got, expected.as_real());
+  const bool dtypes_fit =
+      got.dtype() == expected.dtype() || (is_recast_ && is_floating(got.dtype()) && is_floating(expected.dtype()));
+  if (!dtypes_fit || got.shape() != expected.shape()) return fmt::format("is {}, not {}", got.type(), expected.type());
+  if (!got.has_numbers() || !expected.has_numbers())
+    return got == expected ? std::nullopt : std::optional<std::string>("differs");
+  if (!is_floating(got.dtype())) return count_differences(got.ints(), expected.ints(), got.shape(), std::equal_to());
+
+  const Tolerance usual = usual_tolerance(narrower(precision_, narrower(got.dtype(), expected.dtype())));
+  const Reals wanted = expected.reals();
+  const double typical = median_magnitude(wanted);
+  return count_differences(got.reals(), wanted, got.shape(), [&](double a, double b) {
+    if (!std::isfinite(a) || !std::isfinite(b)) return a == b || (std::isnan(a) && std::isnan(b));
+    const double error = std::abs(a - b);
+    if (error > atol_.value_or(usual.atol) + (rtol_.value_or(usual.rtol) * (std::abs(b) + typical))) return false;
+    largest_error_ = std::max(largest_error_, error);
+    return true;
+  });
+}
+
+bool Comparison::is_telling(const Tensor& tensor) const {
+  if (!is_floating(tensor.dtype()) || !tensor.has_numbers()) return true;
+  const double atol = atol_.value_or(usual_tolerance(narrower(precision_, tensor.dtype())).atol);
+  return std::ranges::any_of(tensor.reals(),
+                             [&](double value) { return std::isfinite(value) && std::abs(value) > atol; });
+}
+
+Comparison Comparison::coarse() const {
+  const Tolerance least = usual_tolerance(DType::bfloat16);
+  Comparison result = *this;
+  result.rtol_ = std::max(rtol_.value_or(0), least.rtol);
+  result.atol_ = std::max(atol_.value_or(0), least.atol);
+  return result;
+}
+
+bool is_finite(const Tensor& tensor) {
+  if (!is_floating(tensor.dtype()) || !tensor.has_numbers()) return true;
+  return std::ranges::all_of(tensor.reals(), [](double value) { return std::isfinite(value); });
+}
+
+DType narrower(DType a, DType b) { return usual_tolerance(b).rtol > usual_tolerance(a).rtol ? b : a; }
+
+bool is_all_nan(const Tensor& tensor) {
+  if (!is_floating(tensor.dtype()) || !tensor.has_numbers() || tensor.element_count() == 0) return false;
+  return std::ranges::all_of(tensor.reals(), [](double value) { return std::isnan(value); });
+}
+
+}  // namespace suture::verification

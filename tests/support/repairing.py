@@ -1,0 +1,67 @@
+"""Small ONNX models written as text, and what `check` and `fix` make of them."""
+
+import json
+import subprocess
+
+import numpy as np
+import onnx
+import onnx.parser
+
+from judge import program, run, session
+
+
+def parse(text, opset=17, ir_version=8, imports="", producer=""):
+    header = f'<ir_version: {ir_version}, opset_import: ["": {opset}{imports}], producer_name: "{producer}">'
+    return onnx.parser.parse_model(header + text)
+
+
+def call(*args, **options):
+    return subprocess.run([program(), *map(str, args)], capture_output=True, errors="replace", timeout=60, **options)
+
+
+def normal(*shape, dtype=np.float32, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
+
+
+class Repairing:
+    """Runs the program on models, in a folder of its own."""
+
+    def __init__(self, folder):
+        self.source, self.out = folder / "in.onnx", folder / "out.onnx"
+
+    def save(self, model):
+        self.source.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+        return self.source
+
+    def faults(self, path, *flags):
+        """Whether each kind of fault that `check` finds is mendable."""
+        done = call("check", path, "--json", *flags)
+        found = {fault["name"]: fault["mendable"] for fault in json.loads(done.stdout)["faults"]}
+        assert done.returncode == (1 if found else 0), done.stderr
+        return found
+
+    def fix(self, model, *flags):
+        done = call("fix", self.save(model), "-o", self.out, *flags)
+        assert done.returncode == 0, done.stderr
+        self.said = done.stdout + done.stderr
+        return onnx.load(self.out)
+
+    def fixes(self, model, *names):
+        """Expects just these faults, and none after `fix`. Gives the fixed model."""
+        assert self.faults(self.save(model)) == dict.fromkeys(names, True)
+        fixed = self.fix(model)
+        assert self.faults(self.out) == {}
+        return fixed
+
+    def refusal(self, model, *flags, status=1):
+        done = call("fix", self.save(model), "-o", self.out, *flags)
+        assert done.returncode == status, done.stderr
+        assert not self.out.exists()
+        return done.stderr
+
+    def gives(self, inputs, *expected, tolerance=1e-5):
+        """Expects the fixed model to be valid, and to give these outputs."""
+        opened = session(self.out)
+        got = run(opened, {each.name: value for each, value in zip(opened.get_inputs(), inputs, strict=True)})
+        for actual, wanted in zip(got, expected, strict=True):
+            np.testing.assert_allclose(actual, wanted, tolerance, tolerance, strict=True)
