@@ -10,7 +10,7 @@
 #include "passes/edit/lookup.hpp"
 #include "passes/edit/steps.hpp"
 #include "passes/edit/weights.hpp"
-#include "run/session.hpp"
+#include "run/onnx_worker.hpp"
 #include "support/fail.hpp"
 
 namespace suture::editing {
@@ -105,8 +105,7 @@ std::string objection_to(const Node& node, const Opsets& opsets) try {
     output->type = {};
     if (!node.output(output->index()).uses().empty()) model.graph->add_output(*output);
   }
-  const Session session(model, Session::Optimize::not_at_all);
-  return "";
+  return OnnxWorker(model).load_failure();
 } catch (const Error& error) {
   return error.what();
 }

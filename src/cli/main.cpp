@@ -3,12 +3,15 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "run/onnx_worker.hpp"
 
 int main(int argument_count, char** arguments) {
   using namespace suture;
   using namespace suture::cli;
   // A full quota is then a failed write, which is reported and cleaned up.
   std::signal(SIGXFSZ, SIG_IGN);
+  if (const auto served = serve_if_onnx_worker({arguments, arguments + argument_count}))
+    return static_cast<int>(*served);
   Status status = Status::model;
   try {
     Program program;

@@ -124,14 +124,14 @@ class Evaluator {
     const Batch batch = std::exchange(batch_, {});
     Model model;
     model.opsets = batch.opsets();
-    Session::Feed feed;
+    exchange::Tensors feed;
     ValueMap copies;
     for (const Node* node : batch.nodes()) {
       for (const Value* operand : operands(*node)) {
         --readers_[operand];
         if (copies.contains(operand)) continue;
-        const auto fed = feed.emplace("in" + std::to_string(feed.size()), known_.at(operand)).first;
-        copies[operand] = &model.graph->add_input(fed->first, fed->second.type());
+        feed.push_back({"in" + std::to_string(feed.size()), known_.at(operand)});
+        copies[operand] = &model.graph->add_input(feed.back().name, feed.back().tensor.type());
       }
       clone_before(model.graph->exit(), *node, copies);
     }
@@ -145,9 +145,11 @@ class Evaluator {
       }
     }
     if (wanted.empty()) return true;
-    const Session session(model, Session::Optimize::not_at_all);
-    if (!std::ranges::all_of(session.outputs(), [](const auto& port) { return port.type.is_tensor(); })) return false;
-    for (std::size_t index = 0; Tensor& result : session.run(feed)) known_.emplace(wanted[index++], std::move(result));
+    const exchange::Tensors results = Session(model, Session::Optimize::not_at_all).run(feed);
+    // The tensors of a sequence have no names.
+    if (results.size() != wanted.size() || std::ranges::count(results, "", &exchange::NamedTensor::name) > 0)
+      return false;
+    for (std::size_t index = 0; index < wanted.size(); ++index) known_.emplace(wanted[index], results[index].tensor);
     return true;
   }
 

@@ -5,6 +5,9 @@
 #include <onnxruntime/core/session/onnxruntime_cxx_api.h>
 
 #include <algorithm>
+#include <array>
+#include <string_view>
+#include <unordered_set>
 
 #include "formats/onnx/write.hpp"
 #include "support/fail.hpp"
@@ -12,13 +15,16 @@
 namespace suture {
 namespace {
 
+using exchange::NamedTensor;
+using exchange::Tensors;
+
 #ifdef __APPLE__
 constexpr const char* library_name = "libonnxruntime.dylib";
 #else
 constexpr const char* library_name = "libonnxruntime.so.1";
 #endif
 
-/// The library has its own ONNX and protobuf inside, and exports neither, so they cannot meet ours.
+/// The library has its own ONNX and protobuf inside, and exports neither, so they cannot clash with suture's.
 const OrtApi* load_api() {
   // A wheel has its own copy, under a name that no other in the process can have.
   void* library = dlopen("$ORIGIN/libonnxruntime-suture.so", RTLD_LAZY | RTLD_LOCAL);
@@ -42,9 +48,12 @@ const Ort::Env& environment() {
   return *shared;
 }
 
-/// ONNX Runtime's message on one line, without the words that name its own source files.
+/// ONNX Runtime's message on one line, without the words that name its source files or the model's path.
 std::string shortened(std::string_view message) {
   constexpr std::size_t longest = 400;
+  constexpr std::string_view end_of_path = " failed:";
+  if (const std::size_t at = message.find(end_of_path); message.starts_with("Load model from") && at != message.npos)
+    message.remove_prefix(at + end_of_path.size());
   std::string text;
   while (!message.empty() && text.size() < longest) {
     const std::string_view word = message.substr(0, message.find_first_of(" \n"));
@@ -68,33 +77,34 @@ auto attempt(std::string_view what, const Action& action) {
 Ort::SessionOptions session_options(Session::Optimize optimize) {
   Ort::SessionOptions options;
   options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
+  // Idle threads would take the processor from the model that this one is compared with.
+  options.AddConfigEntry("session.force_spinning_stop", "1");
   if (optimize == Session::Optimize::not_at_all) {
     options.SetGraphOptimizationLevel(ORT_DISABLE_ALL).SetIntraOpNumThreads(1).DisableCpuMemArena().DisableMemPattern();
   }
   return options;
 }
 
-Type type_of(const Ort::TypeInfo& info) {
-  switch (info.GetONNXType()) {
-    case ONNX_TYPE_TENSOR: break;
-    case ONNX_TYPE_SEQUENCE: return Type::sequence(type_of(info.GetSequenceTypeInfo().GetSequenceElementType()));
-    case ONNX_TYPE_OPTIONAL: return Type::optional(type_of(info.GetOptionalTypeInfo().GetOptionalElementType()));
-    default: return {};
-  }
-  const auto tensor = info.GetTensorTypeAndShapeInfo();
-  const std::vector<const char*> names = tensor.GetSymbolicDimensions();
-  Shape shape;
-  for (const std::int64_t size : tensor.GetShape()) {
-    const std::string_view name = names[shape.size()];
-    shape.push_back(size >= 0 ? Dim(size) : name.empty() ? Dim::fresh() : Dim::symbol(name));
-  }
-  return Type::tensor(dtype_from_onnx(tensor.GetElementType()).value_or(DType::undefined), std::move(shape));
+/// The C interface numbers the dtypes as onnx.proto does up to float4e2m1, and then goes on in this order.
+constexpr auto later_dtypes = std::to_array({DType::uint2, DType::int2, DType::float8e8m0});
+constexpr int first_later_number = ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2;
+
+ONNXTensorElementDataType to_runtime(DType dtype) {
+  const auto* later = std::ranges::find(later_dtypes, dtype);
+  return static_cast<ONNXTensorElementDataType>(
+      later == later_dtypes.end() ? static_cast<int>(dtype) : first_later_number + (later - later_dtypes.begin()));
+}
+
+DType from_runtime(ONNXTensorElementDataType number) {
+  const int later = number - first_later_number;
+  if (later >= std::ssize(later_dtypes)) fail(Status::model, "ONNX Runtime returns a dtype that suture does not know");
+  return later < 0 ? static_cast<DType>(number) : later_dtypes.at(later);
 }
 
 Ort::Value to_runtime(const Tensor& tensor) {
   const Ort::AllocatorWithDefaultOptions allocator;
-  Ort::Value value = Ort::Value::CreateTensor(allocator, tensor.shape().data(), tensor.shape().size(),
-                                              static_cast<ONNXTensorElementDataType>(tensor.dtype()));
+  Ort::Value value =
+      Ort::Value::CreateTensor(allocator, tensor.shape().data(), tensor.shape().size(), to_runtime(tensor.dtype()));
   if (tensor.dtype() == DType::string) {
     for (std::size_t index = 0; const std::string& text : tensor.strings()) {
       std::ranges::copy(text, value.GetResizedStringTensorElementBuffer(index++, text.size()));
@@ -107,7 +117,7 @@ Ort::Value to_runtime(const Tensor& tensor) {
 
 Tensor from_runtime(const Ort::Value& value) {
   const auto info = value.GetTensorTypeAndShapeInfo();
-  const DType dtype = dtype_from_onnx(info.GetElementType()).value_or(DType::undefined);
+  const DType dtype = from_runtime(info.GetElementType());
   const std::size_t count = info.GetElementCount();
   if (dtype == DType::string) {
     std::vector<std::string> texts;
@@ -119,13 +129,29 @@ Tensor from_runtime(const Ort::Value& value) {
   return Tensor::from_bytes(dtype, info.GetShape(), {bytes, value.GetTensorSizeInBytes()});
 }
 
-void append_tensors(const Ort::Value& value, std::vector<Tensor>& tensors) {
+void append_tensors(const std::string& name, const Ort::Value& value, Tensors& tensors) {
   if (!value.HasValue()) return;
-  if (value.IsTensor()) return tensors.push_back(from_runtime(value));
+  if (value.IsTensor()) return tensors.push_back({name, from_runtime(value)});
   const Ort::AllocatorWithDefaultOptions allocator;
   for (std::size_t index = 0; index < value.GetCount(); ++index) {
-    append_tensors(value.GetValue(static_cast<int>(index), allocator), tensors);
+    append_tensors("", value.GetValue(static_cast<int>(index), allocator), tensors);
   }
+}
+
+/// `given` under the names that the session takes. An input with a default is fed only if it is given by name.
+Tensors match_inputs(const Ort::Session& session, Tensors given) {
+  const std::vector<std::string> required = session.GetInputNames();
+  std::unordered_set<std::string> names;
+  for (const NamedTensor& input : given) names.insert(input.name);
+  if (std::ranges::all_of(required, [&](const std::string& name) { return names.contains(name); })) {
+    names = {required.begin(), required.end()};
+    for (const std::string& name : session.GetOverridableInitializerNames()) names.insert(name);
+    std::erase_if(given, [&](const NamedTensor& input) { return !names.contains(input.name); });
+    return given;
+  }
+  if (required.size() != given.size()) fail(Status::model, "it takes {} inputs, not {}", required.size(), given.size());
+  for (std::size_t index = 0; index < given.size(); ++index) given[index].name = required[index];
+  return given;
 }
 
 }  // namespace
@@ -136,7 +162,7 @@ struct Session::Loaded {
 
 Session::Session(const std::string& path, Optimize optimize) {
   const Ort::Env& runtime = environment();
-  loaded_ = attempt("load " + path, [&] {
+  loaded_ = attempt("load the model", [&] {
     return std::make_unique<Loaded>(Loaded{{runtime, path.c_str(), session_options(optimize)}});
   });
 }
@@ -153,24 +179,20 @@ Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
-std::vector<Session::Port> Session::inputs() const {
-  std::vector<Port> ports;
-  for (const std::string& name : loaded_->session.GetInputNames()) {
-    ports.push_back({name, type_of(loaded_->session.GetInputTypeInfo(ports.size()))});
+std::vector<Type::Kind> Session::output_kinds() const {
+  std::vector<Type::Kind> kinds;
+  while (kinds.size() < loaded_->session.GetOutputCount()) {
+    const ONNXType kind = loaded_->session.GetOutputTypeInfo(kinds.size()).GetONNXType();
+    kinds.push_back(kind == ONNX_TYPE_TENSOR     ? Type::Kind::tensor
+                    : kind == ONNX_TYPE_SEQUENCE ? Type::Kind::sequence
+                                                 : Type::Kind::unknown);
   }
-  return ports;
+  return kinds;
 }
 
-std::vector<Session::Port> Session::outputs() const {
-  std::vector<Port> ports;
-  for (const std::string& name : loaded_->session.GetOutputNames()) {
-    ports.push_back({name, type_of(loaded_->session.GetOutputTypeInfo(ports.size()))});
-  }
-  return ports;
-}
-
-std::vector<Tensor> Session::run(const Feed& feed) const {
+Tensors Session::run(const Tensors& inputs) const {
   return attempt("run the model", [&] {
+    const Tensors feed = match_inputs(loaded_->session, inputs);
     std::vector<const char*> fed;
     std::vector<Ort::Value> values;
     for (const auto& [name, tensor] : feed) {
@@ -183,10 +205,10 @@ std::vector<Tensor> Session::run(const Feed& feed) const {
 
     Ort::RunOptions quiet;
     quiet.SetRunLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
-    std::vector<Tensor> results;
-    for (const Ort::Value& result :
-         loaded_->session.Run(quiet, fed.data(), values.data(), values.size(), wanted.data(), wanted.size())) {
-      append_tensors(result, results);
+    Tensors results;
+    for (std::size_t index = 0; const Ort::Value& result : loaded_->session.Run(
+                                    quiet, fed.data(), values.data(), values.size(), wanted.data(), wanted.size())) {
+      append_tensors(output_names[index++], result, results);
     }
     return results;
   });

@@ -1,25 +1,18 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "formats/exchange/exchange.hpp"
 #include "ir/model.hpp"
 
 namespace suture {
 
-/// A model loaded into ONNX Runtime's CPU provider. The library is loaded on first use, and prints nothing: each of
-/// its failures becomes an Error.
+/// A model loaded into ONNX Runtime's CPU provider, in this process. A model can crash the runtime, so use an
+/// OnnxWorker unless that is ruled out. The library is loaded on first use, and its failures become Errors.
 class Session {
  public:
-  /// An input or output, as the model declares it.
-  struct Port {
-    std::string name;
-    Type type;
-  };
-  using Feed = std::map<std::string, Tensor>;
-
   enum class Optimize : std::uint8_t {
     as_users_do,  ///< With ONNX Runtime's defaults.
     not_at_all,   ///< Node by node on one thread, which is quickest for a single small run.
@@ -32,12 +25,12 @@ class Session {
   Session& operator=(Session&&) noexcept;
   ~Session();
 
-  /// Those that must be fed; an input with an initializer is not among them.
-  std::vector<Port> inputs() const;
-  std::vector<Port> outputs() const;
+  /// The kind of each output, such as a tensor or a sequence.
+  std::vector<Type::Kind> output_kinds() const;
 
-  /// Gives the outputs in order. A sequence gives each of its tensors, and an empty optional gives none.
-  std::vector<Tensor> run(const Feed& feed) const;
+  /// Matches the inputs by name, or else in order, and returns the outputs in order. The tensors of a sequence are
+  /// returned one by one, without names, and an empty optional is left out.
+  exchange::Tensors run(const exchange::Tensors& inputs) const;
 
  private:
   struct Loaded;

@@ -1,135 +1,100 @@
-// Requests and answers are files. A byte on the socket says that one is ready, and its closing that the other side is
-// gone.
+// A request and its answer pass through one file, the mailbox.
 
 #include "run/worker.hpp"
 
-#include <sys/socket.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
+#include <sys/time.h>
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
 #include <csignal>
 #include <cstring>
-#include <optional>
+#include <utility>
 
-#include "run/session.hpp"
 #include "support/fail.hpp"
 
-namespace suture::graph::detail {
+namespace suture {
 namespace {
 
-using exchange::Trial;
-
-bool notify(int socket) { return ::send(socket, "", 1, MSG_NOSIGNAL) == 1; }
-
-bool await_notice(int socket) {
-  char byte = 0;
-  ssize_t count = 0;
-  while ((count = ::read(socket, &byte, 1)) < 0 && errno == EINTR) continue;
-  return count == 1;
+/// SIGPROF ends the process when the time is up. 0 stops the timer.
+void limit_cpu_time(int seconds) {
+  const itimerval timer{.it_value = {.tv_sec = seconds}};
+  ::setitimer(ITIMER_PROF, &timer, nullptr);
 }
 
-std::string letter_of(const TemporaryFolder& folder, pid_t parent) {
-  return folder.file(fmt::format("{}.onnx", parent));
-}
-
-/// Leaves the child with none of the script's open files and signal handlers, and gives its socket's new number.
-int detach(int socket) {
-  constexpr int kept = STDERR_FILENO + 1;
-  constexpr int close_range_call = 436;  // On every architecture; older headers lack it.
-  for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
-  ::dup2(socket, kept);
-  ::syscall(close_range_call, kept + 1, ~0U, 0);
-  return kept;
-}
-
-Trial outputs_of(const Session& session, const Trial& inputs) {
-  Session::Feed feed;
-  for (const auto& [name, tensor] : inputs.tensors) feed.emplace(name, tensor);
-  Trial outputs;
-  for (Tensor& tensor : session.run(feed)) outputs.tensors.push_back({"", std::move(tensor)});
-  return outputs;
+std::vector<RunResult> answer(const std::vector<RunResult>& calls, const std::function<Runner()>& reset,
+                              int cpu_seconds) {
+  std::vector<RunResult> results;
+  try {
+    limit_cpu_time(cpu_seconds);
+    const Runner run = reset();
+    for (const RunResult& call : calls) {
+      limit_cpu_time(cpu_seconds);
+      results.push_back({run(call.tensors)});
+    }
+  } catch (const std::exception& error) {
+    results.push_back({.failure = *error.what() != '\0' ? error.what() : "it raises an exception"});
+  }
+  limit_cpu_time(0);
+  return results;
 }
 
 }  // namespace
 
-Worker::Worker(std::string path) : path_(std::move(path)) { start(); }
+Worker::Worker(std::vector<std::string> command, std::string subject, RunLimits limits)
+    : command_(std::move(command)), subject_(std::move(subject)), limits_(limits) {}
 
-Trial Worker::run(const Trial& inputs) {
-  if (child_ != 0 && (parent_ != ::getpid() || ::waitpid(child_, nullptr, WNOHANG) != 0)) child_ = 0;
-  if (child_ == 0) start();
-  exchange::write_trials({inputs}, letter_of(folder_, parent_));
-  notify(socket_);
-  return await_answer();
-}
-
-void Worker::start() {
-  stop();
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    fail(Status::file, "cannot start a process: {}", std::strerror(errno));
-  parent_ = ::getpid();
-  socket_ = ends[0];
-  const pid_t child = ::fork();
-  if (child == 0) {
-    ::close(ends[0]);
-    serve(detach(ends[1]));
+std::vector<RunResult> Worker::run_in_a_row(const std::vector<Tensors>& calls) {
+  const std::string log = folder_.file("log");
+  if (!process_ || !process_->is_running()) {
+    // A forked copy of this process shares the folder, but starts its own worker.
+    mailbox_ = folder_.file(fmt::format("{}.onnx", ::getpid()));
+    std::vector<std::string> command = command_;
+    command.insert(command.end(), {mailbox_, std::to_string(limits_.cpu_seconds)});
+    process_.emplace(command, Process::Options{log, log, limits_.memory_bytes, true});
   }
-  ::close(ends[1]);
-  if (child < 0) fail(Status::file, "cannot start a process: {}", std::strerror(errno));
-  child_ = child;
-  try {
-    await_answer();
-  } catch (...) {
-    stop();
-    throw;
+  std::vector<RunResult> request(calls.size());
+  std::ranges::transform(calls, request.begin(), [](const Tensors& inputs) { return RunResult{inputs}; });
+  exchange::write_runs(request, mailbox_);
+  if (process_->request()) return exchange::read_runs(mailbox_);
+
+  const Process::Exit exit = process_->wait();
+  process_.reset();
+  if (exit.signal == 0) rethrow_logged_error(log, exit.code, subject_);
+  return {{.failure = describe_crash(exit.signal)}};
+}
+
+std::string Worker::load_failure() {
+  const std::vector<RunResult> results = run_in_a_row({});
+  return results.empty() ? "" : results.front().failure;
+}
+
+std::string Worker::describe_crash(int signal) const {
+  if (signal == SIGPROF) return fmt::format("it does not finish within {} s", limits_.cpu_seconds);
+  return fmt::format("it crashes the runtime ({}){}", ::strsignal(signal),
+                     signal == SIGFPE ? ", as happens when integers are divided by zero" : "");
+}
+
+void serve_runs(std::span<const std::string, 2> arguments, const std::function<Runner()>& reset) {
+  const std::string& mailbox = arguments[0];
+  exit_with_client();
+  while (await_request()) {
+    exchange::write_runs(answer(exchange::read_runs(mailbox), reset, std::stoi(arguments[1])), mailbox);
+    reply();
   }
 }
 
-void Worker::stop() {
-  if (socket_ >= 0) ::close(std::exchange(socket_, -1));
-  // Only a child that is still ours to wait for: the number of one that is gone may be another process's by now.
-  const pid_t child = std::exchange(child_, 0);
-  if (child == 0 || ::waitpid(child, nullptr, WNOHANG) != 0) return;
-  ::kill(child, SIGKILL);
-  ::waitpid(child, nullptr, 0);
+void rethrow_logged_error(const std::string& log, int code, const std::string& subject) {
+  const std::shared_ptr<const File> file = File::open(log);
+  const std::uint64_t length = std::min<std::uint64_t>(file->size(), 4000);
+  std::string text = file->read(file->size() - length, length);
+  text.erase(text.find_last_not_of('\n') + 1);
+  const std::size_t mark = text.rfind(exchange::failure_mark);
+  const std::string cause = mark != std::string::npos
+                                ? text.substr(mark + exchange::failure_mark.size())
+                                : "a helper program of suture could not run. " + text.substr(text.rfind('\n') + 1);
+  const auto status = static_cast<Status>(code);
+  fail(status == Status::model || status == Status::usage ? status : Status::file, "{}",
+       cause.starts_with(subject) ? cause : fmt::format("{}: {}", subject, cause));
 }
 
-void Worker::serve(int socket) const {
-  const std::string letter = letter_of(folder_, parent_);
-  std::optional<Session> session;
-  const auto answer = [&]() -> Trial {
-    try {
-      if (session) return outputs_of(*session, exchange::read_trials(letter).at(0));
-      session.emplace(path_);
-      return {};
-    } catch (const std::exception& error) {
-      return {.failure = error.what()};
-    }
-  };
-  try {
-    do {
-      exchange::write_trials({answer()}, letter);
-    } while (notify(socket) && await_notice(socket));
-  } catch (...) {
-    ::_exit(1);
-  }
-  ::_exit(0);
-}
-
-Trial Worker::await_answer() {
-  if (!await_notice(socket_)) {
-    int status = 0;
-    ::waitpid(std::exchange(child_, 0), &status, 0);
-    if (!WIFSIGNALED(status))
-      fail(Status::file, "cannot write to the temporary folder. Set TMPDIR to one that has room.");
-    fail(Status::model, "ONNX Runtime crashed on the model ({}){}", ::strsignal(WTERMSIG(status)),
-         WTERMSIG(status) == SIGFPE ? ", as it does when integers are divided by zero" : "");
-  }
-  Trial answer = exchange::read_trials(letter_of(folder_, parent_)).at(0);
-  if (!answer.failure.empty()) fail(Status::model, "{}", answer.failure);
-  return answer;
-}
-
-}  // namespace suture::graph::detail
+}  // namespace suture

@@ -1,39 +1,61 @@
 #pragma once
 
-#include <sys/types.h>
-
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "formats/exchange/exchange.hpp"
+#include "support/process.hpp"
 #include "support/temporary_folder.hpp"
 
-namespace suture::graph::detail {
+// Models run in a process of their own, because made-up inputs can make one crash, loop forever or exhaust memory.
+namespace suture {
 
-/// A child process that has a model loaded in ONNX Runtime, and runs it on request. The runtime dies of an integer
-/// division by zero, and would take a script with it.
-class Worker {
- public:
-  /// Throws an Error if the runtime cannot load the file.
-  explicit Worker(std::string path);
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-  ~Worker() { stop(); }
+using exchange::NamedTensor;
+using exchange::RunResult;
+using exchange::Tensors;
 
-  /// Throws an Error if the run fails or crashes. The next one starts another child if need be.
-  exchange::Trial run(const exchange::Trial& inputs);
-
- private:
-  void start();
-  void stop();
-  [[noreturn]] void serve(int socket) const;
-  exchange::Trial await_answer();
-
-  std::string path_;
-  TemporaryFolder folder_;
-  /// The process that started the child. One that is forked from it needs a child of its own.
-  pid_t parent_ = 0;
-  pid_t child_ = 0;
-  int socket_ = -1;
+/// 0 is no limit.
+struct RunLimits {
+  /// For each call.
+  int cpu_seconds = 0;
+  std::uint64_t memory_bytes = 0;
 };
 
-}  // namespace suture::graph::detail
+/// A program that keeps one model loaded, and runs it on request. It starts on first use, and again after a crash.
+class Worker {
+ public:
+  /// `command` must end up in `serve_runs`, which takes two more arguments. `subject` names the model in errors.
+  Worker(std::vector<std::string> command, std::string subject, RunLimits limits);
+
+  /// Makes the calls in a row, starting from the state that the model was saved in. The results end at the first
+  /// failure, which may be a crash or a limit. Without calls, it only loads the model.
+  std::vector<RunResult> run_in_a_row(const std::vector<Tensors>& calls);
+  RunResult run(const Tensors& inputs) { return run_in_a_row({inputs}).front(); }
+  /// Empty if the model loads.
+  std::string load_failure();
+
+ private:
+  std::string describe_crash(int signal) const;
+
+  std::vector<std::string> command_;
+  std::string subject_;
+  RunLimits limits_;
+  TemporaryFolder folder_;
+  std::string mailbox_;
+  std::optional<Process> process_;
+};
+
+/// Makes one call of a model.
+using Runner = std::function<Tensors(const Tensors&)>;
+
+/// The program's side of a Worker. `reset` returns the model in its saved state, and is called for each request.
+void serve_runs(std::span<const std::string, 2> arguments, const std::function<Runner()>& reset);
+
+/// Throws the Error that one of suture's programs printed to `log` before it exited with `code`.
+[[noreturn]] void rethrow_logged_error(const std::string& log, int code, const std::string& subject);
+
+}  // namespace suture

@@ -3,16 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
+#include <boost/locale/utf.hpp>
 #include <cctype>
 #include <cstdint>
 #include <numeric>
-#include <optional>
 #include <set>
 #include <utility>
 
 namespace suture {
 namespace {
+
+namespace utf = boost::locale::utf;
 
 /// Levenshtein's, without regard to case.
 std::size_t distance(std::string_view a, std::string_view b) {
@@ -27,27 +28,6 @@ std::size_t distance(std::string_view a, std::string_view b) {
     }
   }
   return row.back();
-}
-
-struct Character {
-  std::uint32_t code;
-  std::size_t length;
-};
-
-/// The first of a text that is not empty; nothing unless it is well-formed UTF-8.
-std::optional<Character> first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  const auto length = static_cast<std::size_t>(std::countl_one(lead));
-  if (length == 0) return Character{lead, 1};
-  if (length == 1 || length > 4 || length > text.size()) return std::nullopt;
-  std::uint32_t code = lead & (0x7FU >> length);
-  for (const unsigned char byte : text.substr(1, length - 1)) {
-    if (std::countl_one(byte) != 1) return std::nullopt;
-    code = (code << 6) | (byte & 0x3FU);
-  }
-  const std::uint32_t least = length == 2 ? 0x80 : length == 3 ? 0x800 : 0x10000;
-  if (code < least || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000)) return std::nullopt;
-  return Character{code, length};
 }
 
 /// Controls, the marks that reorder text, and the two characters that XML forbids.
@@ -90,16 +70,17 @@ std::vector<std::string> nearest_names(std::string_view name, const std::vector<
 
 std::string printable(std::string_view text) {
   std::string shown;
-  while (!text.empty()) {
-    const std::optional<Character> next = first_character(text);
-    const std::size_t length = next ? next->length : 1;
-    if (next && !is_unprintable(next->code)) {
-      shown += text.substr(0, length);
+  for (const auto* at = text.begin(); at != text.end();) {
+    const auto* start = at;
+    const utf::code_point code = utf::utf_traits<char>::decode(at, text.end());
+    const bool is_malformed = code == utf::illegal || code == utf::incomplete;
+    if (is_malformed) at = start + 1;
+    if (!is_malformed && !is_unprintable(code)) {
+      shown.append(start, at);
     } else {
-      shown += length == 1 ? fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()))
-                           : fmt::format("\\u{:04x}", next->code);
+      shown += at == start + 1 ? fmt::format("\\x{:02x}", static_cast<unsigned char>(*start))
+                               : fmt::format("\\u{:04x}", code);
     }
-    text.remove_prefix(length);
   }
   return shown;
 }

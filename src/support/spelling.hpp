@@ -15,7 +15,7 @@ std::vector<std::string> nearest_names(std::string_view name, const std::vector<
 /// Text from a model with its control characters and malformed UTF-8 escaped, so that a terminal shows it and does not
 /// obey it. Line breaks stay.
 std::string printable(std::string_view text);
-/// With its line breaks escaped, so that a part of a name cannot pass for a line of ours.
+/// With its line breaks escaped, so that a part of a name cannot pass for a line of suture's own.
 std::string on_one_line(std::string_view text);
 
 }  // namespace suture

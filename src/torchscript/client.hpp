@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "formats/exchange/exchange.hpp"
 #include "formats/exchange/script_exchange.hpp"
 #include "ir/model.hpp"
+#include "run/worker.hpp"
 #include "suture/report.hpp"
 
 // Starts the helper that has PyTorch: the program in SUTURE_TORCH_HELPER, or else the Python in SUTURE_PYTHON, or else
@@ -31,10 +33,8 @@ enum class Wanted : std::uint8_t {
   all_values,  ///< Every named tensor that a node of the top graph gives. Not for TorchScript.
 };
 
-/// Runs a model file of any kind once for each trial, always from the state that it was saved in. TorchScript runs in
-/// libtorch. Other graphs run node by node: placeholders in libtorch's kernels, and the rest in ONNX Runtime.
-/// `cpu_seconds` is as for `run_isolated`.
-std::vector<exchange::Trial> run_in_libtorch(const std::string& path, const std::vector<exchange::Trial>& trials,
-                                             int cpu_seconds, Wanted wanted = Wanted::outputs);
+/// A worker for a model file of any kind. TorchScript runs in libtorch. Other graphs run node by node: placeholders in
+/// libtorch's kernels, and the rest in ONNX Runtime.
+std::unique_ptr<Worker> libtorch_worker(const std::string& path, RunLimits limits, Wanted wanted = Wanted::outputs);
 
 }  // namespace suture

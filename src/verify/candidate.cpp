@@ -13,7 +13,7 @@ bool Candidate::needs_libtorch() const { return kind_ != FileKind::onnx || has_p
 
 std::vector<Trial> Candidate::run(const std::vector<Trial>& trials, int cpu_seconds) const {
   if (trials.empty()) return {};
-  return needs_libtorch() ? run_in_libtorch(path_, trials, cpu_seconds)
+  return needs_libtorch() ? run_each(*libtorch_worker(path_, {cpu_seconds}), trials)
                           : run_file(path_, trials, cpu_seconds, Session::Optimize::as_users_do);
 }
 

@@ -32,16 +32,7 @@ DType Original::precision() const {
   return narrowest;
 }
 
-int Original::cpu_seconds() const {
-  bool may_not_end = false;
-  std::uint64_t bytes = 0;
-  walk(*model_.graph, [&](const Node& node) {
-    const Tensor* count = node.input(0) != nullptr ? node.input(0)->constant() : nullptr;
-    may_not_end |= node.is("Loop") && (node.input(0) == nullptr || (count != nullptr && count->ints() > Ints{1 << 30}));
-  });
-  for (const Value* weight : model_.graph->initializers()) bytes += weight->initializer()->byte_count();
-  return may_not_end ? 2 + static_cast<int>(bytes >> 20) : 0;
-}
+int Original::cpu_seconds() const { return cpu_seconds_for(model_); }
 
 ExampleSizes Original::examples_for(const std::vector<Port>& ports) const {
   const ExampleSizes recorded = example_sizes(model_);
@@ -66,7 +57,7 @@ const Tensor* Original::weight(const std::string& name) const {
 
 std::vector<Trial> Original::run(const std::vector<Trial>& trials) const {
   return is_standard_ ? run_file(path_, trials, cpu_seconds(), Session::Optimize::not_at_all)
-                      : run_in_libtorch(path_, trials, cpu_seconds());
+                      : run_each(*libtorch_worker(path_, {cpu_seconds()}), trials);
 }
 
 std::vector<NamedTensor> Original::values(const Trial& trial) const {
@@ -75,7 +66,7 @@ std::vector<NamedTensor> Original::values(const Trial& trial) const {
   const TemporaryFolder folder;
   const std::string path = kind_ == FileKind::torchscript ? folder.file("placeholders.onnx") : path_;
   if (kind_ == FileKind::torchscript) write_onnx(model_, path);
-  return run_in_libtorch(path, {trial}, cpu_seconds(), Wanted::all_values).front().tensors;
+  return libtorch_worker(path, {cpu_seconds()}, Wanted::all_values)->run(trial.tensors).tensors;
 }
 
 std::vector<NamedTensor> values_of(const Model& model, const Trial& trial, int cpu_seconds) {

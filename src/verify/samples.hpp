@@ -11,7 +11,7 @@
 namespace suture::verification {
 
 using exchange::NamedTensor;
-using exchange::Trial;
+using Trial = exchange::RunResult;
 
 /// An input that must be fed.
 struct Port {

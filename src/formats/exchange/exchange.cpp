@@ -10,7 +10,7 @@ using Strings = std::vector<std::string>;
 
 constexpr std::string_view weight_operator = "suture.exchange::Weight";
 constexpr std::string_view notes_operator = "suture.exchange::Notes";
-constexpr std::string_view trial_operator = "suture.exchange::Trial";
+constexpr std::string_view run_operator = "suture.exchange::Run";
 
 Node& weight_node(Node& position, const std::string& name, std::vector<Value*> inputs) {
   Node& node = position.graph().insert_before(position, open_signature(weight_operator), std::move(inputs));
@@ -73,34 +73,34 @@ Model read_transcript(const std::string& path, const std::string& torchscript_pa
   return model;
 }
 
-void write_trials(const std::vector<Trial>& trials, const std::string& path) {
+void write_runs(const std::vector<RunResult>& runs, const std::string& path) {
   Model model;
-  for (const Trial& trial : trials) {
+  for (const RunResult& run : runs) {
     std::vector<Value*> values;
     Strings names;
-    for (const auto& [name, tensor] : trial.tensors) {
+    for (const auto& [name, tensor] : run.tensors) {
       values.push_back(&model.graph->add_initializer("", tensor));
       names.push_back(name);
     }
-    Node& node = model.graph->append(open_signature(trial_operator), std::move(values));
+    Node& node = model.graph->append(open_signature(run_operator), std::move(values));
     node.set_attribute("names", std::move(names));
-    node.set_attribute("failure", trial.failure);
+    node.set_attribute("failure", run.failure);
     model.graph->add_output(node.output());
   }
   write(model, path);
 }
 
-std::vector<Trial> read_trials(const std::string& path) {
+std::vector<RunResult> read_runs(const std::string& path) {
   Report ignored;
   const Model model = read_onnx(path, ignored);
-  std::vector<Trial> trials;
+  std::vector<RunResult> runs;
   for (const Node& node : *model.graph) {
-    Trial& trial = trials.emplace_back(Trial{.failure = node.attribute_or<std::string>("failure", "")});
+    RunResult& run = runs.emplace_back(RunResult{.failure = node.attribute_or<std::string>("failure", "")});
     for (std::string& name : node.attribute_or<Strings>("names", {})) {
-      trial.tensors.push_back({std::move(name), *node.input(trial.tensors.size())->initializer()});
+      run.tensors.push_back({std::move(name), *node.input(run.tensors.size())->initializer()});
     }
   }
-  return trials;
+  return runs;
 }
 
 }  // namespace suture::exchange

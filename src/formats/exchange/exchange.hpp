@@ -6,11 +6,11 @@
 #include "ir/model.hpp"
 #include "suture/report.hpp"
 
-// What suture and its libtorch program tell each other, through ONNX files. Both ends come from one build.
+// The messages between suture and its helper programs, which are ONNX files. Both ends come from one build.
 namespace suture::exchange {
 
 /// On the standard error, comes after all that libtorch or the model printed, and before the cause of a failure.
-inline constexpr std::string_view failure_mark = "suture-torch: ";
+inline constexpr std::string_view failure_mark = "suture-helper: ";
 
 /// A tensor that lies in the TorchScript file, so that neither program needs to hold it. Strides count elements.
 struct StoredTensor {
@@ -33,14 +33,16 @@ struct NamedTensor {
   Tensor tensor;
 };
 
-/// The inputs of one run, or what came of it.
-struct Trial {
-  std::vector<NamedTensor> tensors;
-  /// Why the run failed; empty if it did not.
+using Tensors = std::vector<NamedTensor>;
+
+/// The outputs of one call of a model. In a request it carries the inputs.
+struct RunResult {
+  Tensors tensors;
+  /// Why the call failed; empty if it did not.
   std::string failure;
 };
 
-void write_trials(const std::vector<Trial>& trials, const std::string& path);
-std::vector<Trial> read_trials(const std::string& path);
+void write_runs(const std::vector<RunResult>& runs, const std::string& path);
+std::vector<RunResult> read_runs(const std::string& path);
 
 }  // namespace suture::exchange

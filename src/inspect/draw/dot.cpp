@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <boost/locale/utf.hpp>
 #include <set>
 #include <unordered_map>
 
@@ -30,7 +31,7 @@ constexpr std::size_t most_arguments = 10;
 std::string label_text(std::string_view text) {
   constexpr std::size_t kept_at_each_end = 40;
   const auto start_of_character = [&](std::size_t at) {
-    while (at > 0 && (static_cast<unsigned char>(text[at]) & 0xC0U) == 0x80) --at;
+    while (at > 0 && boost::locale::utf::utf_traits<char>::is_trail(text[at])) --at;
     return at;
   };
   const std::string shown = text.size() <= 2 * kept_at_each_end

@@ -1,21 +1,16 @@
 #include "inspect/draw/graphviz.hpp"
 
-#include <fcntl.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <cstdlib>
+#include <optional>
 
 #include "graphviz_at_build.hpp"
-#include "run/isolated.hpp"
 #include "support/fail.hpp"
 #include "support/pending_file.hpp"
+#include "support/process.hpp"
 #include "support/temporary_folder.hpp"
 
 namespace suture {
 namespace {
-
-constexpr int not_started = 127;
 
 std::string contents_of(const std::string& path) {
   const std::shared_ptr<const File> file = File::open(path);
@@ -32,20 +27,17 @@ std::string run_dot(const std::vector<std::string>& dots) {
   file.commit();
 
   const char* named = std::getenv("SUTURE_DOT");
-  const int status = run_in_child([&] {
-    ::dup2(::open(output.c_str(), O_WRONLY | O_CREAT, 0600), STDOUT_FILENO);
-    ::dup2(::open(log.c_str(), O_WRONLY | O_CREAT, 0600), STDERR_FILENO);
-    for (const char* program : {named != nullptr ? named : "dot", named != nullptr ? named : SUTURE_DOT_AT_BUILD})
-      ::execlp(program, program, "-Tsvg", input.c_str(), nullptr);
-    ::_exit(not_started);
-  });
-  if (WIFEXITED(status) && WEXITSTATUS(status) == not_started) {
+  std::optional<std::string> program = find_program(named != nullptr ? named : "dot");
+  if (!program && named == nullptr) program = find_program(SUTURE_DOT_AT_BUILD);
+  if (!program) {
     fail(Status::file,
          "pictures need Graphviz's program `dot`, which is not {}. Install it (`apt install graphviz`, or `conda "
          "install -c conda-forge graphviz`), or give its path in SUTURE_DOT.",
          named != nullptr ? fmt::format("at {}", named) : "on PATH");
   }
-  if (status != 0) fail(Status::file, "Graphviz's `dot` failed. {}", contents_of(log).substr(0, 400));
+  const Process::Exit exit = Process({*program, "-Tsvg", input}, {output, log}).wait();
+  if (exit.code != 0 || exit.signal != 0)
+    fail(Status::file, "Graphviz's `dot` failed. {}", contents_of(log).substr(0, 400));
   return contents_of(output);
 }
 

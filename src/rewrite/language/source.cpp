@@ -36,7 +36,7 @@ std::string as_utf8(std::string_view bytes, std::string_view file_name) {
 }
 
 std::ptrdiff_t character_count(std::string_view text) {
-  return std::ranges::count_if(text, [](char c) { return (static_cast<unsigned char>(c) & 0xC0U) != 0x80U; });
+  return std::ranges::count_if(text, boost::locale::utf::utf_traits<char>::is_lead);
 }
 
 }  // namespace

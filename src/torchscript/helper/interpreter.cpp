@@ -14,8 +14,6 @@
 namespace suture::libtorch {
 namespace {
 
-using exchange::NamedTensor;
-using exchange::Trial;
 using Kind = Handle::Kind;
 
 /// The TorchScript exporter writes a Python number as a 0-d Constant, and does not say which overload takes it.
@@ -35,19 +33,19 @@ class Interpreter {
   Interpreter(Kernels& kernels, const Model& model, bool gives_all)
       : kernels_(kernels), model_(model), gives_all_(gives_all) {}
 
-  std::vector<NamedTensor> run(const Trial& trial) {
-    values_.clear();
+  /// What a call writes to a weight is seen by the next one.
+  Tensors run(const Tensors& inputs) {
     all_.clear();
     const Graph& graph = *model_.graph;
     std::vector<Slot> slots;
     for (const Value* input : graph.inputs())
       slots.push_back({input->name, input->type, input->initializer() != nullptr});
-    const Assignment assigned = assign(slots, trial.tensors);
+    const Assignment assigned = assign(slots, inputs);
     for (std::size_t index = 0; index < slots.size(); ++index) {
       if (assigned[index].empty() && slots[index].has_default) continue;
       values_[graph.inputs()[index]] = input_value(kernels_, assigned[index], slots[index].type);
     }
-    std::vector<NamedTensor> outputs;
+    Tensors outputs;
     for (const Object& result : run_body(graph)) flatten(kernels_, result, outputs);
     return gives_all_ ? all_ : outputs;
   }
@@ -161,13 +159,12 @@ class Interpreter {
 
   Objects run_in_session(const Node& node) {
     Model single;
-    Session::Feed feed;
+    Tensors feed;
     ValueMap copies;
     for (const Value* operand : operands(node)) {
       if (copies.contains(operand)) continue;
-      const auto& [name, fed] =
-          *feed.emplace(fmt::format("in{}", feed.size()), kernels_.from_torch(value_of(operand))).first;
-      copies[operand] = &single.graph->add_input(name, Type::tensor(fed.dtype()));
+      feed.push_back({fmt::format("in{}", feed.size()), kernels_.from_torch(value_of(operand))});
+      copies[operand] = &single.graph->add_input(feed.back().name, Type::tensor(feed.back().tensor.dtype()));
     }
     if (!sessions_.contains(&node)) {
       single.opsets = model_.opsets;
@@ -179,14 +176,14 @@ class Interpreter {
       sessions_.emplace(&node, Session(single, Session::Optimize::not_at_all));
     }
     const Session& session = sessions_.at(&node);
-    const std::vector<Tensor> results = session.run(feed);
-    const std::vector<Session::Port> ports = session.outputs();
-    if (!ports.empty() && ports.front().type.kind == Type::Kind::sequence)
-      return {input_value(kernels_, results, ports.front().type)};
+    Objects results;
+    for (const NamedTensor& result : session.run(feed)) results.push_back(kernels_.to_torch(result.tensor));
+    if (const auto kinds = session.output_kinds(); !kinds.empty() && kinds.front() == Type::Kind::sequence)
+      return {container(Kind::list, results)};
     Objects stack;
     auto next = results.begin();
     for (const Value* output : node.outputs())
-      stack.push_back(output->name.empty() || next == results.end() ? Object() : kernels_.to_torch(*next++));
+      stack.push_back(output->name.empty() || next == results.end() ? Object() : *next++);
     return stack;
   }
 
@@ -206,14 +203,14 @@ class Interpreter {
   bool gives_all_;
   std::unordered_map<const Value*, Object> values_;
   std::map<const Node*, Session> sessions_;
-  std::vector<NamedTensor> all_;
+  Tensors all_;
 };
 
 }  // namespace
 
 Runner placeholder_runner(Kernels& kernels, const Model& model, bool gives_all) {
-  return [interpreter = std::make_shared<Interpreter>(kernels, model, gives_all)](const Trial& trial) {
-    return interpreter->run(trial);
+  return [interpreter = std::make_shared<Interpreter>(kernels, model, gives_all)](const Tensors& inputs) {
+    return interpreter->run(inputs);
   };
 }
 

@@ -1,5 +1,7 @@
 // Runs a TorchScript module as PyTorch runs it.
 
+#include <memory>
+
 #include "support/fail.hpp"
 #include "torchscript/helper/arguments.hpp"
 #include "torchscript/helper/assignment.hpp"
@@ -43,18 +45,17 @@ Object argument_value(Kernels& kernels, const Argument& argument, Assignment::co
 }  // namespace
 
 Runner script_runner(Kernels& kernels, const std::string& path) {
-  return [&kernels, path](const exchange::Trial& trial) {
-    const Script script(kernels, path, Torch::Purpose::running);
-    const std::vector<Argument> arguments = arguments_of(script);
+  return [&kernels, script = std::make_shared<Script>(kernels, path, Torch::Purpose::running)](const Tensors& inputs) {
+    const std::vector<Argument> arguments = arguments_of(*script);
     std::vector<Slot> slots;
     list_slots(arguments, slots);
-    const Assignment assigned = assign(slots, trial.tensors);
+    const Assignment assigned = assign(slots, inputs);
     Objects values;
     values.reserve(arguments.size());
     auto next = assigned.begin();
     for (const Argument& argument : arguments) values.push_back(argument_value(kernels, argument, next));
-    std::vector<exchange::NamedTensor> outputs;
-    flatten(kernels, kernels.torch().call_method(script.module(), script.entry(), values), outputs);
+    Tensors outputs;
+    flatten(kernels, kernels.torch().call_method(script->module(), script->entry(), values), outputs);
     return outputs;
   };
 }

@@ -4,6 +4,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <span>
 #include <sstream>
 
 #include "formats/read.hpp"
@@ -12,8 +13,6 @@
 
 namespace suture::libtorch {
 namespace {
-
-using exchange::Trial;
 
 bool calls_torchvision(const std::string& script_path) {
   const auto operators = survey(script_path).custom_operators;
@@ -40,27 +39,32 @@ void load_operator_libraries(Torch& torch, bool needs_torchvision) {
   }
 }
 
-Runner with_short_errors(Runner run) {
-  return [run = std::move(run)](const Trial& trial) {
-    try {
-      return run(trial);
-    } catch (const std::exception& error) {
-      throw std::runtime_error(cause_of(error));
-    }
-  };
+/// Calls `action`, and cuts a long error of PyTorch's down to its cause.
+template <class Action>
+auto with_short_errors(const Action& action) try {
+  return action();
+} catch (const std::exception& error) {
+  throw std::runtime_error(cause_of(error));
 }
 
-std::vector<Trial> run(Kernels& kernels, const std::string& path, const std::vector<Trial>& trials, int cpu_seconds,
-                       bool gives_all) {
+/// `words` are the verb, the model and the arguments of `serve_runs`.
+void run(Kernels& kernels, const std::vector<std::string>& words) {
+  const std::string& path = words[1];
   const FileKind kind = identify(path);
-  if (kind == FileKind::torchscript) {
-    load_operator_libraries(kernels.torch(), calls_torchvision(path));
-    return run_isolated(trials, cpu_seconds, with_short_errors(script_runner(kernels, path)));
-  }
+  const bool is_script = kind == FileKind::torchscript;
   Report ignored;
-  const Model model = kind == FileKind::onnx ? read_onnx(path, ignored) : read_exported_program(path, ignored);
-  load_operator_libraries(kernels.torch(), calls_torchvision(model));
-  return run_isolated(trials, cpu_seconds, with_short_errors(placeholder_runner(kernels, model, gives_all)));
+  const Model model = is_script                ? Model()
+                      : kind == FileKind::onnx ? read_onnx(path, ignored)
+                                               : read_exported_program(path, ignored);
+  load_operator_libraries(kernels.torch(), is_script ? calls_torchvision(path) : calls_torchvision(model));
+  const auto load = [&] {
+    return is_script ? script_runner(kernels, path) : placeholder_runner(kernels, model, words[0] == "trace");
+  };
+  serve_runs(std::span(words).last<2>(), [&]() -> Runner {
+    return [call = with_short_errors(load)](const Tensors& inputs) {
+      return with_short_errors([&] { return call(inputs); });
+    };
+  });
 }
 
 void obey(Torch& torch, const std::vector<std::string>& words) {
@@ -70,9 +74,8 @@ void obey(Torch& torch, const std::vector<std::string>& words) {
     Report report;
     Model model = transcribe(kernels, words[1], report);
     exchange::write_transcript(std::move(model), report, words[2]);
-  } else if (words.size() == 5 && (words[0] == "run" || words[0] == "trace")) {
-    exchange::write_trials(
-        run(kernels, words[1], exchange::read_trials(words[3]), std::stoi(words[4]), words[0] == "trace"), words[2]);
+  } else if (words.size() == 4 && (words[0] == "run" || words[0] == "trace")) {
+    run(kernels, words);
   } else if (words.size() == 4 && words[0] == "methods") {
     exchange::write_methods(list_methods(kernels, words[1], calls()), words[2]);
   } else if (words.size() == 5 && words[0] == "save") {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "run/isolated.hpp"
+#include "run/worker.hpp"
 #include "torchscript/helper/kernels.hpp"
 
 // What the helper does.
@@ -11,7 +11,7 @@ namespace suture::libtorch {
 /// A TorchScript file in the placeholder form, with its weights as `exchange::add_weight` writes them.
 Model transcribe(Kernels& kernels, const std::string& path, Report& report);
 
-/// Runs a TorchScript file, freshly loaded for each trial. Inputs are matched by name, or else in order.
+/// Loads a TorchScript file, to be called. Inputs are matched by name, or else in order.
 Runner script_runner(Kernels& kernels, const std::string& path);
 
 /// Runs a model node by node: PyTorch's operators in PyTorch, and the others in ONNX Runtime. With `gives_all`, the
