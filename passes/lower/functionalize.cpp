@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "passes/lower/aliasing.hpp"
+#include "ir/ops/views.hpp"
+#include "passes/lower/results.hpp"
 #include "rewrite/builder/shaping.hpp"
 
 namespace suture::lowering {
@@ -18,10 +19,8 @@ Val take(const View& view, Val parent) {
   return view.item ? taken.elements().at(*view.item) : taken;
 }
 
-bool may_overlap(const Call& call) {
-  if (call.is("aten::unfold")) return !(call["step"] >= call["size"]).is(1);
-  return call.is("aten::expand") || call.is("aten::expand_as") || call.is("aten::broadcast_to") ||
-         call.is("aten::as_strided");
+bool overlaps(const Call& call) {
+  return may_overlap(*call.signature) && !(call.is("aten::unfold") && (call["step"] >= call["size"]).is(1));
 }
 
 /// Works for any view that only picks elements: it is taken of their positions, which tells where each goes.
@@ -54,7 +53,7 @@ Val scatter(const View& view, Val parent, Val contents) {
   const bool only_adds_axes =
       call.is("aten::expand") && element_count(parent.shape()) == element_count(contents.shape());
   if (only_reshapes(call) || only_adds_axes) return reshape(contents, parent.sizes());
-  if (may_overlap(call))
+  if (overlaps(call))
     decline(
         fmt::format("it writes through {}, whose elements may overlap. Clone the view first", call.signature->name));
   return scatter_by_position(view, parent, contents);

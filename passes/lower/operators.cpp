@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <set>
 
-#include "passes/lower/aliasing.hpp"
 #include "passes/lower/functionalize.hpp"
 #include "passes/lower/inference_mode.hpp"
+#include "passes/lower/results.hpp"
 #include "rewrite/builder/onnx_call.hpp"
 #include "rewrite/builder/torch_call.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "analysis/aliasing/in_place.hpp"
+#include "analysis/aliasing/aliases.hpp"
 #include "analysis/shapes/infer.hpp"
 #include "ir/dead_code.hpp"
 #include "passes/legalize/retarget.hpp"

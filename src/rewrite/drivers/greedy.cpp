@@ -6,7 +6,7 @@
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <map>
 
-#include "analysis/aliasing/in_place.hpp"
+#include "analysis/aliasing/aliases.hpp"
 #include "diagnostics/example_recorder.hpp"
 #include "ir/dead_code.hpp"
 #include "ir/placeholder.hpp"

@@ -5,7 +5,6 @@
 
 #include "formats/placeholders/unknown_writers.hpp"
 #include "ir/placeholder.hpp"
-#include "torchscript/rewriting/storages.hpp"
 
 namespace suture::script {
 namespace {
@@ -32,13 +31,13 @@ class Reader {
     read(method_->body, graph);
     mark_unknown_writers(graph);
     // Rules see the contents of a list or a constant, which is right only if nothing changes them.
-    Storages storages(*target_);
+    Aliases aliases = target_->aliases();
     walk(graph, [&](Node& node) {
-      if (node.is("prim::ListConstruct") && storages.is_written(node.output()))
+      if (node.is("prim::ListConstruct") && aliases.is_written(node.output()))
         node.set_signature(open_signature("prim::ChangingList"));
     });
     for (const auto& [value, number] : wrapped_numbers_) {
-      if (storages.is_written(*value)) continue;
+      if (aliases.is_written(*value)) continue;
       Value& constant = graph.add_initializer("", number);
       define(target_->numbers.at(value), constant);
       value->replace_uses_with(constant);
@@ -126,6 +125,17 @@ bool MethodGraph::is_mutable(const Value& value) const {
   std::string_view type = type_of(value);
   if (is_optional(value)) type = type.substr(type.find('[') + 1, type.size() - type.find('[') - 2);
   return std::ranges::find(immutable, type) == immutable.end();
+}
+
+Aliases MethodGraph::aliases() const {
+  Aliases found(graph, [this](const Value& value) { return is_mutable(value); });
+  // A caller may pass one tensor twice, or pass a weight.
+  for (const Value* input : graph.inputs()) found.unite(input, graph.inputs().front());
+  if (calls == exchange::Calls::kept) {
+    for (const Value* input : graph.inputs()) found.mark_written(input);
+    for (const Value* output : graph.outputs()) found.mark_written(output);
+  }
+  return found;
 }
 
 }  // namespace suture::script

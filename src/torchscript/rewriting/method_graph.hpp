@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
+#include "analysis/aliasing/aliases.hpp"
 #include "formats/exchange/script_exchange.hpp"
-#include "ir/graph.hpp"
 
 namespace suture::script {
 
@@ -26,13 +26,16 @@ struct MethodGraph {
   bool is_optional(const Value& value) const { return type_of(value).starts_with("Optional["); }
   /// Whether it is neither a number, a string nor the like, and so can be changed in place.
   bool is_mutable(const Value& value) const;
+  /// Analyses the graph as it is now.
+  Aliases aliases() const;
 };
 
 /// A constant that rules cannot see into, such as a weight or a device.
 inline constexpr std::string_view opaque_constant = "prim::OpaqueConstant";
-/// A new node that is written as its attribute `form` says, with `{0}` and `{1}` for its inputs. The attribute `shares`
-/// marks one whose result may share storage with them.
+/// A new node that is written as its attribute `form` says, with `{0}` and `{1}` for its inputs.
 inline constexpr std::string_view expression = "python::Expression";
+/// The same, where the result may share storage with the inputs.
+inline constexpr std::string_view view_expression = "prim::Expression";
 /// The form of `present(x)`, the only one that takes an optional value as it is.
 inline constexpr std::string_view presence_test = "{0} is not None";
 

@@ -116,9 +116,8 @@ Vals Target::build(std::string_view name, const Vals& arguments, const Keywords&
 Val Target::build_expression(std::string_view form, const Vals& arguments, std::string type, bool shares) {
   std::vector<Value*> inputs;
   for (const Val argument : arguments) inputs.push_back(&value_of(argument));
-  Node& node = Builder::current().insert(open_signature(expression), std::move(inputs), 1);
+  Node& node = Builder::current().insert(open_signature(shares ? view_expression : expression), std::move(inputs), 1);
   node.set_attribute("form", std::string(form));
-  if (shares) node.set_attribute("shares", std::int64_t{1});
   const Val::Kind kind = type == "number" ? Val::Kind::number : Val::Kind::tensor;
   method_->types[&node.output()] = std::move(type);
   return Builder::current().keep({.kind = kind, .value = &node.output()});

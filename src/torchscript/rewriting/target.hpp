@@ -1,7 +1,7 @@
 #pragma once
 
 #include "rewrite/builder/script_target.hpp"
-#include "torchscript/rewriting/writes.hpp"
+#include "torchscript/rewriting/write_guard.hpp"
 
 namespace suture::script {
 

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "torchscript/rewriting/storages.hpp"
+#include "torchscript/rewriting/method_graph.hpp"
 
 namespace suture::script {
 
@@ -10,7 +10,7 @@ namespace suture::script {
 /// matters, and whose storage it has.
 class WriteGuard {
  public:
-  explicit WriteGuard(const MethodGraph& method) : method_(&method), storages_(method) {}
+  explicit WriteGuard(const MethodGraph& method) : method_(&method), aliases_(method.aliases()) {}
 
   /// Declines unless `results`, one for each output of the roots or else null, can replace them. Adds a `clone` where a
   /// result needs storage of its own, and a `copy_` where a root wrote in place. The arguments are as for
@@ -29,11 +29,11 @@ class WriteGuard {
   void catch_up();
   void require_undisturbed(std::span<Node* const> matched, std::size_t root_count);
   bool would_show(const Value& old, const std::vector<const Value*>& others);
-  Value& with_own_storage(const Value& old, Value& result, const Provenance& was, const Provenance& is,
+  Value& with_own_storage(const Value& old, Value& result, const Aliases::Sources& was, const Aliases::Sources& is,
                           const std::vector<const Value*>& earlier_results);
 
   const MethodGraph* method_;
-  Storages storages_;
+  Aliases aliases_;
   Admitted last_;
   bool has_added_copies_ = false;
 };

@@ -1,35 +1,15 @@
-#include "passes/lower/aliasing.hpp"
+#include "passes/lower/results.hpp"
 
 #include <algorithm>
-#include <set>
+
+#include "ir/ops/views.hpp"
 
 namespace suture::lowering {
 namespace {
 
 using Layout = Object::Layout;
-using Names = std::set<std::string_view>;
 
 enum class Sharing : std::uint8_t { never, always, perhaps };
-
-const Names reshapes{"_unsafe_view", "atleast_1d", "atleast_2d", "atleast_3d", "flatten", "ravel",  "reshape",
-                     "reshape_as",   "squeeze",    "unflatten",  "unsqueeze",  "view",    "view_as"};
-/// Reshapes that copy when they must.
-const Names copying_reshapes{"flatten", "ravel", "reshape", "reshape_as"};
-/// Views whose schemas do not say so.
-const Names unmarked_views{
-    "_unsafe_view",           "atleast_1d", "atleast_2d", "atleast_3d", "unsafe_chunk", "unsafe_split",
-    "unsafe_split_with_sizes"};
-/// These give their argument itself when they have nothing to do, and a new tensor otherwise.
-const Names idle_identities{"alpha_dropout",   "conj_physical", "dropout", "feature_alpha_dropout",
-                            "feature_dropout", "sum_to_size",   "to",      "type_as"};
-/// These give views for some arguments.
-const Names occasional_views{"broadcast_tensors", "cartesian_prod", "einsum", "meshgrid", "to_dense"};
-/// Results that are contiguous whatever the arguments are, and results that may not be even if those are.
-const Names always_contiguous{"addmm",     "bmm",      "contiguous", "embedding", "layer_norm", "linear", "mm",
-                              "new_empty", "new_full", "new_ones",   "new_zeros", "repeat",     "reshape"};
-const Names seldom_contiguous{"argwhere", "cholesky", "einsum", "fft",    "gru",       "index",     "inverse",
-                              "linalg",   "lstm",     "lu",     "matmul", "nonzero",   "pinverse",  "qr",
-                              "rnn",      "scaled",   "stft",   "svd",    "tensordot", "triangular"};
 
 /// `c10::MemoryFormat`
 constexpr int contiguous_format = 0;
@@ -40,24 +20,21 @@ bool keeps_format(const Call& call) {
 }
 
 Sharing sharing(const Call& call, const Object& self, std::size_t index, Val result) {
-  const Signature& signature = *call.signature;
-  const std::string_view name = signature.op_type;
-  if (occasional_views.contains(name) || (self.is_container() && unmarked_views.contains(name)))
-    return Sharing::perhaps;
-  if (self.kind != Object::Kind::tensor || name == "lift_fresh") return Sharing::never;
-  if (idle_identities.contains(name)) {
+  const ViewKind kind = view_kind(*call.signature, index);
+  // A trace applies `lift_fresh` to a constant where eager PyTorch made a new tensor on each call.
+  if (kind == ViewKind::none || call.is("aten::lift_fresh")) return Sharing::never;
+  if (self.kind != Object::Kind::tensor || kind == ViewKind::sometimes) return Sharing::perhaps;
+  if (kind == ViewKind::self_if_idle) {
     if (!result.is_same(call[0]) || call["copy"].is(1)) return Sharing::never;
     return keeps_format(call) ? Sharing::always : Sharing::perhaps;
   }
-  if (name == "contiguous") {
+  if (kind == ViewKind::self_if_dense) {
     if (!call["memory_format"].is(contiguous_format) || self.layout == Layout::unknown) return Sharing::perhaps;
     return self.layout == Layout::contiguous ? Sharing::always : Sharing::never;
   }
-  if (copying_reshapes.contains(name) && self.layout != Layout::contiguous &&
-      (name == "ravel" || !result.is_same(call[0])))
-    return Sharing::perhaps;
-  const bool is_marked = index < signature.outputs.size() && signature.outputs[index].alias != 0;
-  return is_marked || unmarked_views.contains(name) ? Sharing::always : Sharing::never;
+  const bool may_copy = kind == ViewKind::reshape_or_copy && self.layout != Layout::contiguous &&
+                        (call.is("aten::ravel") || !result.is_same(call[0]));
+  return may_copy ? Sharing::perhaps : Sharing::always;
 }
 
 Layout layout_of_view(const View& view, Val result) {
@@ -81,12 +58,11 @@ bool is_contiguous(const Object* argument) {
 }
 
 Layout layout_of_new(const Call& call, const Objects& arguments) {
-  const std::string_view name = call.signature->op_type;
-  if (call.signature->domain != "aten") return Layout::unknown;
   if (!keeps_format(call)) return call["memory_format"].is(contiguous_format) ? Layout::contiguous : Layout::unknown;
-  if (always_contiguous.contains(name)) return Layout::contiguous;
-  if (seldom_contiguous.contains(name.substr(0, name.find('_')))) return Layout::unknown;
-  return std::ranges::all_of(arguments, is_contiguous) ? Layout::contiguous : Layout::unknown;
+  const ResultStrides strides = result_strides(*call.signature);
+  const bool is_known = strides == ResultStrides::contiguous ||
+                        (strides == ResultStrides::like_arguments && std::ranges::all_of(arguments, is_contiguous));
+  return is_known ? Layout::contiguous : Layout::unknown;
 }
 
 Object& view_of(Heap& heap, Object& parent, const Call& call, std::optional<std::size_t> item, Val result) {
@@ -124,13 +100,9 @@ Object& result_object(Heap& heap, const Call& call, const Objects& arguments, st
   return made;
 }
 
-bool shares_irregularly(std::string_view op_type) {
-  return op_type == "contiguous" || copying_reshapes.contains(op_type) || unmarked_views.contains(op_type) ||
-         idle_identities.contains(op_type) || occasional_views.contains(op_type);
-}
-
 bool only_reshapes(const Call& call) {
-  return reshapes.contains(call.signature->op_type) && call.signature->overload != "dtype";
+  const ViewKind kind = view_kind(*call.signature);
+  return kind == ViewKind::reshape || kind == ViewKind::reshape_or_copy;
 }
 
 bool fills_its_storage(const Object& tensor) {

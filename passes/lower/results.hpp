@@ -2,16 +2,12 @@
 
 #include "passes/lower/walk.hpp"
 
-// Which results of an operator share storage with its arguments. Schemas say most of it; the exceptions are here.
+// Makes the heap objects for an operator's results, by applying the table in ir/ops/views.hpp to the actual arguments.
 namespace suture::lowering {
 
 /// The object for a result of `call`: a view of its first argument, a tensor that may share storage with its
 /// arguments, or a new one. `arguments` are the objects that the call was given.
 Object& result_object(Heap& heap, const Call& call, const Objects& arguments, std::size_t index, Val result);
-
-/// Whether the schema of a PyTorch operator does not tell if its result is a view: that depends on the arguments, or
-/// is not marked.
-bool shares_irregularly(std::string_view op_type);
 
 /// Whether the view keeps the elements in their order.
 bool only_reshapes(const Call& call);

@@ -1,4 +1,4 @@
-#include "torchscript/rewriting/writes.hpp"
+#include "torchscript/rewriting/write_guard.hpp"
 
 #include <fmt/format.h>
 
@@ -35,7 +35,7 @@ Value& append(std::string_view name, std::vector<Value*> inputs) {
 }
 
 /// The result of a root that wrote to a tensor which others can read.
-Value& written_back(const Node& root, Value& result, const Provenance& is) {
+Value& written_back(const Node& root, Value& result, const Aliases::Sources& is) {
   const std::vector<Value*> targets = written_inputs(root);
   const bool is_target = is.is_certain && is.shared.size() == 1 && holds(targets, is.shared.front());
   if (is_target || root.attribute("writes") != nullptr) return result;
@@ -50,9 +50,9 @@ void WriteGuard::catch_up() {
   const Admitted last = std::exchange(last_, {});
   if (last.root == nullptr || !last.root->is_erased()) return;
   for (const Node* node : last.built) {
-    if (!node->is_erased()) storages_.add(*node);
+    if (!node->is_erased()) aliases_.add(*node);
   }
-  for (const auto& [old, result] : last.replaced) storages_.unite(result, old);
+  for (const auto& [old, result] : last.replaced) aliases_.unite(result, old);
 }
 
 /// The replacement reads everything at one point, so nothing may change between the matched nodes.
@@ -63,8 +63,7 @@ void WriteGuard::require_undisturbed(std::span<Node* const> matched, std::size_t
     if (has_effect(*node) && (node != matched.front() || root_count > 1))
       decline(
           fmt::format("{} writes in place, which only the single root of a pattern may do", node->signature().name));
-    is_sensitive |=
-        std::ranges::any_of(operands(*node), [&](const Value* each) { return storages_.is_written(*each); });
+    is_sensitive |= std::ranges::any_of(operands(*node), [&](const Value* each) { return aliases_.is_written(*each); });
   }
   if (!is_sensitive) return;
   const auto [first, last] = std::ranges::minmax(matched, [](const Node* a, const Node* b) { return a->precedes(*b); });
@@ -79,19 +78,19 @@ void WriteGuard::require_undisturbed(std::span<Node* const> matched, std::size_t
 /// Whether it matters if `old` shares storage with one of the `others`.
 bool WriteGuard::would_show(const Value& old, const std::vector<const Value*>& others) {
   return std::ranges::any_of(others, [&](const Value* other) {
-    return storages_.is_written(old) || storages_.is_written(*other) ||
-           (storages_.is_visible(old) && storages_.is_lasting(*other));
+    return aliases_.is_written(old) || aliases_.is_written(*other) ||
+           (aliases_.is_visible(old) && aliases_.outlives_call(*other));
   });
 }
 
 /// `earlier_results` are the old values whose replacements have the storage that `result` has.
-Value& WriteGuard::with_own_storage(const Value& old, Value& result, const Provenance& was, const Provenance& is,
-                                    const std::vector<const Value*>& earlier_results) {
+Value& WriteGuard::with_own_storage(const Value& old, Value& result, const Aliases::Sources& was,
+                                    const Aliases::Sources& is, const std::vector<const Value*>& earlier_results) {
   const Node& root = *old.producer();
   if (!was.shared.empty()) {
     const bool is_same_view = was.is_certain && is.is_certain && was.shared == is.shared;
-    const bool is_written = storages_.is_written(old) || std::ranges::any_of(is.shared, [&](const Value* each) {
-                              return storages_.is_written(*each);
+    const bool is_written = aliases_.is_written(old) || std::ranges::any_of(is.shared, [&](const Value* each) {
+                              return aliases_.is_written(*each);
                             });
     if (is_same_view || !is_written) return result;
     decline(
@@ -123,7 +122,7 @@ void WriteGuard::admit(std::span<Node* const> matched, std::size_t root_count, c
   const auto require_own_targets = [&](const Node& node) {
     for (const Value* target : written_inputs(node)) {
       const auto is_foreign = [&](const Value* each) { return !holds(written_inputs(root), each); };
-      if (std::ranges::any_of(provenance_of(*target, *method_, is_built).shared, is_foreign))
+      if (std::ranges::any_of(aliases_.sources_of(*target, is_built).shared, is_foreign))
         decline(fmt::format("{} would write to a tensor that the matched nodes leave alone", node.signature().name));
     }
   };
@@ -143,8 +142,8 @@ void WriteGuard::admit(std::span<Node* const> matched, std::size_t root_count, c
         return &value == old || (holds(matched.subspan(root_count), value.producer()) &&
                                  std::ranges::all_of(value.uses(), [&](Use use) { return holds(matched, use.user); }));
       };
-      const Provenance was = provenance_of(*old, *method_, is_private, is_lift);
-      const Provenance is = provenance_of(*replacement, *method_, is_built);
+      const Aliases::Sources was = aliases_.sources_of(*old, is_private, is_lift);
+      const Aliases::Sources is = aliases_.sources_of(*replacement, is_built);
       std::vector<const Value*> earlier;
       for (const auto* sources : {&is.fresh, &is.shared}) {
         for (const Value* source : *sources) {
