@@ -1,9 +1,11 @@
 // What the edits have in common.
 
 #include <algorithm>
+#include <range/v3/range/conversion.hpp>
 #include <unordered_set>
 
 #include "ir/dead_code.hpp"
+#include "ir/search.hpp"
 #include "passes/edit/steps.hpp"
 #include "passes/legalize/retarget.hpp"
 #include "passes/lower/placeholder_types.hpp"
@@ -19,16 +21,7 @@ std::vector<Contradiction> Editor::infer() const {
 
 void Editor::prune() const {
   remove_dead_code(graph());
-  if (model.functions.empty()) return;
-  std::unordered_set<const Function*> called;
-  for (std::vector<const Graph*> pending{&graph()}; !pending.empty();) {
-    const Graph& body = *pending.back();
-    pending.pop_back();
-    walk(body, [&](const Node& node) {
-      const Function* function = model.function_called_by(node);
-      if (function != nullptr && called.insert(function).second) pending.push_back(function->body.get());
-    });
-  }
+  const auto called = called_functions(model) | ranges::to<std::unordered_set>();
   std::erase_if(model.functions, [&](const Function& function) { return !called.contains(&function); });
 }
 

@@ -4,6 +4,7 @@
 
 #include "ir/dead_code.hpp"
 #include "ir/placeholder.hpp"
+#include "ir/search.hpp"
 
 namespace suture::lowering {
 namespace {
@@ -11,19 +12,36 @@ namespace {
 /// A Loop has two inputs before the carried ones, and its body one output.
 constexpr std::size_t loop_controls = 2;
 
-/// Adds what result `index` of an If or a Loop depends on.
-void add_sources(const Node& node, std::size_t index, std::vector<const Value*>& pending) {
-  pending.push_back(node.input(0));
+using Values = std::vector<const Value*>;
+
+/// What result `index` of an If or a Loop depends on.
+Values sources_of_result(const Node& node, std::size_t index) {
   if (node.is("If")) {
-    for (const Subgraph& side : node.subgraphs()) pending.push_back(side.graph->exit().input(index));
-    return;
+    Values sources{node.input(0)};
+    for (const Subgraph& side : node.subgraphs()) sources.push_back(side.graph->exit().input(index));
+    return sources;
   }
   const Node& exit = node.subgraph("body")->exit();
-  pending.insert(pending.end(), {node.input(1), exit.input(0), node.input(loop_controls + index), exit.input(1 + index),
-                                 &node.output(index)});
+  return {node.input(0),         node.input(1),      exit.input(0), node.input(loop_controls + index),
+          exit.input(1 + index), &node.output(index)};
 }
 
 bool is_control_flow(const Node& node) { return (node.is("If") || node.is("Loop")) && !node.subgraphs().empty(); }
+
+Values sources_of(const Value& value) {
+  if (const Node* producer = value.producer()) {
+    if (is_control_flow(*producer)) return sources_of_result(*producer, value.index());
+    Values sources(producer->inputs().begin(), producer->inputs().end());
+    for (const Subgraph& inner : producer->subgraphs())
+      std::ranges::copy(inner.graph->outputs(), std::back_inserter(sources));
+    return sources;
+  }
+  const Node* loop = value.graph().owner();
+  if (!value.is_graph_input() || loop == nullptr || !loop->is("Loop")) return {};
+  const auto& inputs = value.graph().inputs();
+  const auto position = static_cast<std::size_t>(std::ranges::find(inputs, &value) - inputs.begin());
+  return position < loop_controls ? Values() : sources_of_result(*loop, position - loop_controls);
+}
 
 void remove_result(Node& node, std::size_t index) {
   for (const Subgraph& inner : node.subgraphs()) inner.graph->remove_output(node.is("If") ? index : 1 + index);
@@ -43,31 +61,14 @@ void cut_uses(const Value& value) {
 }  // namespace
 
 std::unordered_set<const Value*> live_values(const Graph& graph) {
-  std::vector<const Value*> pending(graph.outputs().begin(), graph.outputs().end());
+  Values roots(graph.outputs().begin(), graph.outputs().end());
   walk(graph, [&](const Node& node) {
-    if (has_effect(node)) std::ranges::copy(operands(node), std::back_inserter(pending));
-    if (has_effect(node)) std::ranges::copy(node.outputs(), std::back_inserter(pending));
+    if (!has_effect(node)) return;
+    std::ranges::copy(operands(node), std::back_inserter(roots));
+    std::ranges::copy(node.outputs(), std::back_inserter(roots));
   });
-  std::unordered_set<const Value*> live;
-  while (!pending.empty()) {
-    const Value* value = pending.back();
-    pending.pop_back();
-    if (value == nullptr || !live.insert(value).second) continue;
-    const Node* producer = value->producer();
-    if (producer != nullptr && is_control_flow(*producer)) {
-      add_sources(*producer, value->index(), pending);
-    } else if (producer != nullptr) {
-      std::ranges::copy(producer->inputs(), std::back_inserter(pending));
-      for (const Subgraph& inner : producer->subgraphs())
-        std::ranges::copy(inner.graph->outputs(), std::back_inserter(pending));
-    } else if (const Node* loop = value->graph().owner();
-               value->is_graph_input() && loop != nullptr && loop->is("Loop")) {
-      const auto& inputs = value->graph().inputs();
-      const auto position = static_cast<std::size_t>(std::ranges::find(inputs, value) - inputs.begin());
-      if (position >= loop_controls) add_sources(*loop, position - loop_controls, pending);
-    }
-  }
-  return live;
+  const Values live = depth_first(roots, sources_of).order;
+  return {live.begin(), live.end()};
 }
 
 void prune(Graph& graph) {

@@ -1,12 +1,14 @@
 #include "passes/repair/inline_functions.hpp"
 
 #include <algorithm>
+#include <range/v3/range/conversion.hpp>
 #include <set>
 #include <unordered_map>
 
 #include "ir/clone.hpp"
 #include "ir/constant.hpp"
 #include "ir/placeholder.hpp"
+#include "ir/search.hpp"
 #include "support/fail.hpp"
 
 namespace suture {
@@ -133,20 +135,10 @@ void inline_functions(Model& model, const std::function<bool(const Function&)>& 
 }
 
 void inline_functions_holding(Model& model, const std::function<bool(const Node&)>& holds, Report& report) {
-  std::set<const Signature*> chosen;
-  const auto is_chosen = [&](const Function& function) { return chosen.contains(&signature_of(function)); };
-  // Their callers follow, since the types are known only in the main graph.
-  for (std::size_t before = SIZE_MAX; before != chosen.size();) {
-    before = chosen.size();
-    for (const Function& function : model.functions) {
-      if (is_chosen(function)) continue;
-      walk(*function.body, [&](const Node& node) {
-        if (chosen.contains(&node.signature()) || holds(node)) chosen.insert(&signature_of(function));
-      });
-    }
-  }
+  // Their callers are inlined too, since the types are known only in the main graph.
+  const auto chosen = functions_holding(model, holds) | ranges::to<std::set>();
   if (!chosen.empty()) report.changes["inline_function"] += chosen.size();
-  inline_functions(model, is_chosen);
+  inline_functions(model, [&](const Function& function) { return chosen.contains(&function); });
 }
 
 void prepare_for_lowering(Model& model, Report& report) {

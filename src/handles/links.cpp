@@ -1,36 +1,20 @@
 #include "handles/links.hpp"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "diagnostics/faults.hpp"
+#include "ir/search.hpp"
 #include "support/fail.hpp"
 
 namespace suture::graph::detail {
 namespace {
 
-using Nodes = std::unordered_set<ir::Node*>;
-
 bool in_order(const ir::Node* a, const ir::Node* b) { return a->precedes(*b); }
 
-/// The nodes that `value` is computed from, of those in its graph from `first` on.
-Nodes ancestors_from(const ir::Node& first, const ir::Value& value) {
-  Nodes found;
-  std::vector<const ir::Value*> pending{&value};
-  while (!pending.empty()) {
-    ir::Node* node = pending.back()->producer();
-    pending.pop_back();
-    if (node == nullptr || &node->graph() != &first.graph() || node->precedes(first)) continue;
-    if (found.insert(node).second) std::ranges::copy(operands(*node), std::back_inserter(pending));
+void move_before(ir::Node& position, const std::vector<ir::Node*>& nodes) {
+  for (ir::Node* node : nodes) {
+    if (position.precedes(*node)) position.graph().move_before(position, *node);
   }
-  return found;
-}
-
-void move_before(ir::Node& position, const Nodes& nodes) {
-  std::vector<ir::Node*> late;
-  std::ranges::copy_if(nodes, std::back_inserter(late), [&](const ir::Node* node) { return position.precedes(*node); });
-  std::ranges::sort(late, in_order);
-  for (ir::Node* node : late) position.graph().move_before(position, *node);
 }
 
 /// The node of `value`'s graph that must come after it if `user` is to read it.
@@ -53,8 +37,8 @@ bool is_present(const ir::Value& value) {
 
 void make_available(ir::Value& value, ir::Node& user) {
   ir::Node& anchor = anchor_of(user, value);
-  const Nodes needed = ancestors_from(anchor, value);
-  if (needed.contains(&anchor)) {
+  const std::vector<ir::Node*> needed = upstream_from(anchor, {&value});
+  if (!needed.empty() && needed.front() == &anchor) {
     fail(Status::usage, "{} cannot read {}, which is computed from it: that would make a cycle", place_of(user),
          value.name);
   }
@@ -66,8 +50,8 @@ std::vector<Use> make_available_instead(const ir::Value& value, ir::Value& repla
   const auto first_of = [&](const std::vector<Use>& uses) { return anchor(std::ranges::min(uses, in_order, anchor)); };
   std::vector<Use> uses = value.uses();
   if (uses.empty()) return uses;
-  const Nodes needed = ancestors_from(*first_of(uses), replacement);
-  std::erase_if(uses, [&](const Use& use) { return needed.contains(anchor(use)); });
+  const std::vector<ir::Node*> needed = upstream_from(*first_of(uses), {&replacement});
+  std::erase_if(uses, [&](const Use& use) { return std::ranges::binary_search(needed, anchor(use), in_order); });
   if (!uses.empty()) move_before(*first_of(uses), needed);
   return uses;
 }

@@ -4,6 +4,7 @@
 
 #include "analysis/shapes/infer.hpp"
 #include "ir/ops/signature_mismatch.hpp"
+#include "ir/search.hpp"
 
 namespace suture::graph::detail {
 namespace {
@@ -27,14 +28,8 @@ void Types::prepare() {
 
 void Types::touch(ir::Node& node) {
   is_touched_ = true;
-  std::vector<ir::Node*> pending{&node};
-  while (!pending.empty()) {
-    const ir::Node* outermost = ancestor_in(*model_->graph, *pending.back());
-    pending.pop_back();
-    if (outermost->is_exit() || !stale_.insert(outermost).second) continue;
-    for (const ir::Value* output : outermost->outputs())
-      std::ranges::transform(output->uses(), std::back_inserter(pending), &Use::user);
-  }
+  const auto is_current = [&](const ir::Node& each) { return !each.is_exit() && !stale_.contains(&each); };
+  for (const ir::Node* each : downstream(*ancestor_in(*model_->graph, node), is_current)) stale_.insert(each);
 }
 
 void Types::touch_users(const ir::Value& value) {
@@ -73,16 +68,12 @@ void Types::infer_all() {
 }
 
 void Types::refresh(ir::Node& node) {
-  std::vector<ir::Node*> needed;
-  const auto need = [&](ir::Node* each) {
-    if (stale_.erase(each) > 0) needed.push_back(each);
-  };
-  need(&node);
-  for (std::size_t next = 0; next < needed.size(); ++next) {
-    for (const ir::Value* operand : operands(*needed[next])) need(operand->producer());
-  }
-  std::ranges::sort(needed, [](const ir::Node* a, const ir::Node* b) { return a->precedes(*b); });
+  if (!stale_.contains(&node)) return;
+  std::vector<ir::Node*> needed =
+      upstream(operands(node), [&](const ir::Value& value) { return stale_.contains(value.producer()); });
+  needed.push_back(&node);
   for (ir::Node* each : needed) {
+    stale_.erase(each);
     // Only the inference of a whole model enters functions, and distrusts what subgraphs held before.
     if (!each->subgraphs().empty() || (!is_standard(*each) && model_->function_called_by(*each))) return infer_all();
     if (!is_standard(*each)) continue;

@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "ir/clone.hpp"
 #include "ir/placeholder.hpp"
+#include "ir/search.hpp"
 #include "run/session.hpp"
 #include "suture/error.hpp"
 
@@ -78,28 +78,21 @@ class Evaluator {
  private:
   /// Lists the nodes that `values` depend on, each after its operands. Fails where they depend on more than constants.
   bool collect_cone(const std::vector<Value*>& values) {
-    std::vector<Value*> pending = values;
-    std::unordered_map<const Node*, bool> is_listed;
-    while (!pending.empty()) {
-      const Value* value = pending.back();
-      Node* node = value->producer();
-      if (known_.contains(value)) {
-        pending.pop_back();
-      } else if (auto tensor = known_tensor(*value)) {
-        known_.emplace(value, std::move(*tensor));
-      } else if (node == nullptr || node->signature().family != Signature::Family::onnx || is_random(*node)) {
-        return false;
-      } else if (is_listed.emplace(node, false).second) {
-        for (Value* operand : operands(*node)) {
-          pending.push_back(operand);
-          ++readers_[operand];
-        }
-      } else {
-        if (!std::exchange(is_listed[node], true)) cone_.push_back(node);
-        pending.pop_back();
+    const auto is_known = [&](const Value* value) {
+      if (known_.contains(value)) return true;
+      std::optional<Tensor> tensor = known_tensor(*value);
+      return tensor && known_.emplace(value, *std::move(tensor)).second;
+    };
+    const auto is_computable = [&](const Value* value) { return value->producer() != nullptr || is_known(value); };
+    cone_ = upstream(values, [&](const Value& value) { return !is_known(&value); });
+    for (const Node* node : cone_) {
+      if (node->signature().family != Signature::Family::onnx || is_random(*node)) return false;
+      for (const Value* operand : operands(*node)) {
+        if (!is_computable(operand)) return false;
+        ++readers_[operand];
       }
     }
-    return true;
+    return std::ranges::all_of(values, is_computable);
   }
 
   bool schedule(Node& node) {

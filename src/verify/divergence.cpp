@@ -2,9 +2,8 @@
 
 #include <fmt/ranges.h>
 
-#include <unordered_set>
-
 #include "ir/excerpt.hpp"
+#include "ir/search.hpp"
 #include "rewrite/rule.hpp"
 
 namespace suture::verification {
@@ -27,15 +26,8 @@ Piece piece_of(const Graph& graph, const std::string& name, const Names& agreein
       if (!name.empty() && value->name == name) piece.results = {value};
     }
   }
-  std::vector<Value*> pending = piece.results;
-  for (std::unordered_set<const Node*> seen; !pending.empty();) {
-    const Value* value = pending.back();
-    pending.pop_back();
-    const Node* node = value->producer();
-    if (node == nullptr || agreeing.contains(value->name) || !seen.insert(node).second) continue;
-    piece.nodes.push_back(node);
-    std::ranges::copy(operands(*node), std::back_inserter(pending));
-  }
+  const auto nodes = upstream(piece.results, [&](const Value& value) { return !agreeing.contains(value.name); });
+  piece.nodes.assign(nodes.rbegin(), nodes.rend());
   return piece;
 }
 

@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <range/v3/range/conversion.hpp>
+#include <unordered_set>
 
 #include "commands/stages.hpp"
 #include "inspect/draw/dot.hpp"
 #include "inspect/draw/graphviz.hpp"
 #include "ir/bodies.hpp"
 #include "ir/excerpt.hpp"
+#include "ir/search.hpp"
 #include "pipeline/stage.hpp"
 #include "support/fail.hpp"
 #include "support/pending_file.hpp"
@@ -22,17 +25,17 @@ namespace {
 constexpr std::ptrdiff_t most_boxes_and_edges = 1500;
 
 /// The node of that name; or else the one that gives the value, or the first that reads it.
-const Node& find_node(const Model& model, const std::string& name) {
-  const Node* named = nullptr;
-  const Node* producer = nullptr;
-  const Node* reader = nullptr;
+Node& find_node(const Model& model, const std::string& name) {
+  Node* named = nullptr;
+  Node* producer = nullptr;
+  Node* reader = nullptr;
   std::vector<std::string> known;
-  const auto consider = [&](const std::string& candidate, const Node* node, const Node*& best) {
+  const auto consider = [&](const std::string& candidate, Node* node, Node*& best) {
     if (candidate == name && best == nullptr) best = node;
     if (!candidate.empty()) known.push_back(candidate);
   };
   for (const Graph* body : bodies_of(model)) {
-    walk(*body, [&](const Node& node) {
+    walk(*body, [&](Node& node) {
       if (is_literal(node)) return;
       consider(node.name, &node, named);
       for (const Value* output : node.outputs()) consider(output->name, &node, producer);
@@ -44,45 +47,15 @@ const Node& find_node(const Model& model, const std::string& name) {
   const Graph& graph = *model.graph;
   for (std::size_t index = 0; index < graph.outputs().size(); ++index)
     consider(graph.output_slot(index).name, graph.outputs()[index]->producer(), producer);
-  for (const Node* found : {named, producer, reader}) {
+  for (Node* found : {named, producer, reader}) {
     if (found != nullptr) return *found;
   }
   fail(Status::usage, "--around: no node or value is called {}{}\n`suture show --graph` lists the values.", name,
        suggestion(name, known));
 }
 
-std::vector<const Node*> producers_of(const Node& node) {
-  std::vector<const Node*> found;
-  for (const Value* operand : operands(node)) found.push_back(operand->producer());
-  return found;
-}
-
-std::vector<const Node*> users_of(const Node& node) {
-  std::vector<const Node*> found;
-  for (const Value* output : node.outputs()) {
-    for (const Use& use : output->uses()) found.push_back(ancestor_in(node.graph(), *use.user));
-  }
-  return found;
-}
-
-std::unordered_set<const Node*> surroundings(const Node& centre, int depth) {
-  std::unordered_set<const Node*> nodes{&centre};
-  for (const auto neighbours_of : {producers_of, users_of}) {
-    std::vector<const Node*> edge{&centre};
-    for (int step = 0; step < depth && !edge.empty(); ++step) {
-      for (const Node* node : std::exchange(edge, {})) {
-        for (const Node* next : neighbours_of(*node)) {
-          const bool belongs = next != nullptr && !next->is_exit() && &next->graph() == &centre.graph();
-          if (belongs && nodes.insert(next).second) edge.push_back(next);
-        }
-      }
-    }
-  }
-  return nodes;
-}
-
-std::string draw_around(const Model& model, const Node& centre, int depth) {
-  const std::unordered_set<const Node*> nodes = surroundings(centre, depth);
+std::string draw_around(const Model& model, Node& centre, int depth) {
+  const auto nodes = neighbourhood(centre, depth) | ranges::to<std::unordered_set<const Node*>>();
   const Graph& graph = centre.graph();
   const auto is_outside = [&](const Use& use) {
     return !use.user->is_exit() && !nodes.contains(ancestor_in(graph, *use.user));

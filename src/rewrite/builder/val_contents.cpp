@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "ir/placeholder.hpp"
+#include "ir/search.hpp"
 #include "rewrite/builder/builder.hpp"
 #include "rewrite/builder/shaping.hpp"
 
@@ -18,23 +19,17 @@ using Kind = Val::Kind;
 bool follows_from_constants(Value& value) {
   constexpr std::size_t max_nodes = 64;
   constexpr std::int64_t max_elements = 1 << 16;
-  std::vector<const Value*> pending{&value};
-  std::vector<const Node*> seen;
-  while (!pending.empty()) {
-    const Value& each = *pending.back();
-    pending.pop_back();
-    const auto count = each.type.shape ? element_count(*each.type.shape).constant() : std::nullopt;
-    if (count > max_elements) return false;
-    if (each.constant() != nullptr) continue;
+  std::size_t node_count = 0;
+  bool is_cheap = true;
+  depth_first<Value>({&value}, [&](const Value& each) {
     const Node* node = each.producer();
-    if (std::ranges::find(seen, node) != seen.end()) continue;
-    if (node == nullptr || seen.size() == max_nodes || node->signature().family != Signature::Family::onnx)
-      return false;
-    if (!node->subgraphs().empty() || is_random(*node)) return false;
-    seen.push_back(node);
-    std::ranges::copy(operands(*node), std::back_inserter(pending));
-  }
-  return true;
+    is_cheap &= !each.type.shape || element_count(*each.type.shape).constant() <= max_elements;
+    if (each.constant() != nullptr) return std::vector<Value*>();
+    is_cheap = is_cheap && node != nullptr && ++node_count <= max_nodes &&
+               node->signature().family == Signature::Family::onnx && node->subgraphs().empty() && !is_random(*node);
+    return is_cheap ? operands(*node) : std::vector<Value*>();
+  });
+  return is_cheap;
 }
 
 std::optional<Tensor> constant_of(Value& value) {

@@ -10,6 +10,7 @@
 #include "diagnostics/example_recorder.hpp"
 #include "ir/dead_code.hpp"
 #include "ir/placeholder.hpp"
+#include "ir/search.hpp"
 #include "rewrite/drivers/rule_index.hpp"
 #include "support/fail.hpp"
 
@@ -34,20 +35,13 @@ void inherit(Value& built, const Value& replaced) {
 bool hoist(const std::vector<Value*>& values, const std::vector<Node*>& roots, const std::vector<Node*>& built) {
   const auto in_order = [](const Node* a, const Node* b) { return a->precedes(*b); };
   Node& first = **std::ranges::min_element(roots, in_order);
-  std::unordered_set<Node*> seen(built.begin(), built.end());
-  std::vector<Value*> pending = values;
-  for (const Node* node : built) std::ranges::copy(operands(*node), std::back_inserter(pending));
-  std::vector<Node*> needed;
-  while (!pending.empty()) {
-    Node* node = pending.back() != nullptr ? pending.back()->producer() : nullptr;
-    pending.pop_back();
-    if (node == nullptr || &node->graph() != &first.graph() || node->precedes(first) || !seen.insert(node).second)
-      continue;
-    if (std::ranges::find(roots, node) != roots.end() || has_effect(*node)) return false;
-    needed.push_back(node);
-    std::ranges::copy(operands(*node), std::back_inserter(pending));
-  }
-  std::ranges::sort(needed, in_order);
+  std::vector<Value*> read = values;
+  for (const Node* node : built) std::ranges::copy(operands(*node), std::back_inserter(read));
+  const std::unordered_set<Node*> is_built(built.begin(), built.end());
+  std::vector<Node*> needed = upstream_from(first, read);
+  std::erase_if(needed, [&](Node* node) { return is_built.contains(node); });
+  const auto must_stay = [&](const Node* node) { return std::ranges::count(roots, node) > 0 || has_effect(*node); };
+  if (std::ranges::any_of(needed, must_stay)) return false;
   needed.insert(needed.end(), built.rbegin(), built.rend());
   for (Node* node : needed) first.graph().move_before(first, *node);
   return true;

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "analysis/shapes/infer.hpp"
+#include "ir/search.hpp"
 #include "rewrite/builder/onnx_call.hpp"
 #include "rewrite/builder/torch_call.hpp"
 #include "support/fail.hpp"
@@ -13,21 +14,11 @@ namespace {
 
 /// Infers the nodes of unknown type that lead to `root`. Each is tried once, which suffices as rules go in order.
 void infer_upstream(Node& root, std::unordered_set<const Node*>& tried) {
-  std::vector<Node*> pending;
-  const auto add_producers = [&](const Node& node) {
-    for (const Value* input : node.inputs()) {
-      const bool is_open = input != nullptr && !input->type.is_ranked() && input->producer() != nullptr;
-      if (is_open && !tried.contains(input->producer())) pending.push_back(input->producer());
-    }
-  };
-  for (add_producers(root); !pending.empty();) {
-    Node& node = *pending.back();
-    const std::size_t waiting = pending.size();
-    add_producers(node);
-    if (pending.size() > waiting) continue;
-    pending.pop_back();
-    const auto is_untyped = [](const Value* output) { return !output->type.is_ranked(); };
-    if (tried.insert(&node).second && std::ranges::all_of(node.outputs(), is_untyped)) infer_node(node);
+  const auto is_untyped = [](const Value* value) { return !value->type.is_ranked(); };
+  const auto is_open = [&](const Value& value) { return is_untyped(&value) && !tried.contains(value.producer()); };
+  for (Node* node : upstream({root.inputs().begin(), root.inputs().end()}, is_open)) {
+    tried.insert(node);
+    if (std::ranges::all_of(node->outputs(), is_untyped)) infer_node(*node);
   }
 }
 
