@@ -3,45 +3,28 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
+#include "ir/ops/traits.hpp"
 #include "passes/legalize/kernels.hpp"
 #include "rewrite/builder/builder.hpp"
 
 namespace suture {
 namespace {
 
-using Names = std::set<std::string_view>;
-
-/// Operators whose results are among their inputs, or follow from their order alone.
+/// Whether the results are among the inputs, or follow from their order alone.
 bool only_selects(const Node& node) {
-  static const Names names{
-      "ArgMax",  "ArgMin",    "Clip",      "ConstantOfShape", "DepthToSpace", "Equal", "EyeLike", "GlobalMaxPool",
-      "Greater", "Less",      "Max",       "MaxPool",         "MaxUnpool",    "Min",   "NonZero", "OneHot",
-      "Pad",     "ReduceMax", "ReduceMin", "SpaceToDepth",    "TopK",         "Trilu", "Unique",  "Where"};
-  return names.contains(node.signature().name) || node.attribute_or<std::string>("mode", "") == "nearest";
-}
-
-/// Operators that give the same bits for signed and unsigned integers.
-bool ignores_sign(const Node& node) {
-  static const Names names{"Add", "CumSum",  "Einsum", "Equal",      "EyeLike",   "Mul",
-                           "Neg", "NonZero", "OneHot", "ReduceProd", "ReduceSum", "ReduceSumSquare",
-                           "Sub", "Trilu",   "Where"};
-  return names.contains(node.signature().name);
+  return has_trait(node, trait::selects | trait::moves_data) || node.attribute_or<std::string>("mode", "") == "nearest";
 }
 
 /// Whether the dtype is part of what the operator means, or of values other than the node's own tensors.
 bool is_fixed(const Node& node, const Binding& binding) {
-  static const Names wholly{"BitCast", "Cast", "CastLike", "Constant"};
-  const std::string& name = node.signature().name;
   const auto holds_others = [](const Value* value) {
     return value != nullptr && !value->type.is_tensor() && value->type.kind != Type::Kind::unknown;
   };
-  if (wholly.contains(name) || !node.subgraphs().empty()) return true;
+  if (has_trait(node, trait::sets_dtype) || !node.subgraphs().empty()) return true;
   if (std::ranges::any_of(node.inputs(), holds_others) || std::ranges::any_of(node.outputs(), holds_others))
     return true;
-  const bool quantizes = name.ends_with("izeLinear") || name.starts_with("QLinear") || name.ends_with("Integer");
-  return quantizes && !is_floating(binding.dtype);
+  return has_trait(node, trait::quantized) && !is_floating(binding.dtype);
 }
 
 /// The attribute that gives the node's result its dtype, or null.
@@ -69,7 +52,8 @@ std::optional<Substitution> judge(const Node& node, DType from, DType to) {
   if (!is_integer(from) || bit_width(from) < 8) return std::nullopt;
   if (is_floating(to)) return holds && only_selects(node) ? Substitution::exact : Substitution::lossy;
   if (holds && (is_unsigned(from) || !is_unsigned(to))) return Substitution::widening;
-  return bit_width(to) == 64 && ignores_sign(node) ? std::optional(Substitution::widening) : std::nullopt;
+  return bit_width(to) == 64 && has_trait(node, trait::ignores_sign) ? std::optional(Substitution::widening)
+                                                                     : std::nullopt;
 }
 
 struct Choice {

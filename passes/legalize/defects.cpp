@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/dim/relations.hpp"
+#include "ir/ops/traits.hpp"
 #include "passes/legalize/kernels.hpp"
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
@@ -17,11 +18,6 @@ using Names = std::set<std::string_view>;
 
 /// Whether an integer tensor holds sizes or positions, or else numbers that are known to fit 32 bits.
 bool is_small(const Value* value, int depth = 12) {
-  static const Names positions{"ArgMax", "ArgMin", "NonZero", "Shape", "Size"};
-  static const Names of_all_inputs{"Add", "Clip", "Concat", "Max", "Min", "Range", "Sub", "Where"};
-  static const Names of_first_input{"Abs",       "Cast",      "Div",       "Expand",  "Gather", "GatherElements",
-                                    "Neg",       "ReduceMax", "ReduceMin", "Reshape", "Slice",  "Squeeze",
-                                    "Transpose", "Unsqueeze"};
   if (value == nullptr) return true;
   const Type& type = value->type;
   if (type.dtype == DType::boolean || type.dtype == DType::int32) return true;
@@ -32,10 +28,12 @@ bool is_small(const Value* value, int depth = 12) {
   if (type.contents && std::ranges::all_of(*type.contents, fits)) return true;
   const Node* node = value->producer();
   if (node == nullptr || depth == 0) return false;
-  const std::string_view name = node->signature().name;
-  if (positions.contains(name) || (name == "TopK" && value->index() == 1)) return true;
-  if (of_first_input.contains(name)) return is_small(node->input(0), depth - 1);
-  return of_all_inputs.contains(name) &&
+  if (has_trait(*node, trait::finds_positions | trait::reads_shape) || (node->is("TopK") && value->index() == 1))
+    return true;
+  const bool never_grows = node->is("Abs") || node->is("Neg") || node->is("Div") || node->is("Cast");
+  if (never_grows || has_trait(*node, trait::moves_data | trait::picks_from_first))
+    return is_small(node->input(0), depth - 1);
+  return (has_trait(*node, trait::picks_from_any) || node->is("Add") || node->is("Sub") || node->is("Range")) &&
          std::ranges::all_of(node->inputs(), [&](const Value* input) { return is_small(input, depth / 2); });
 }
 

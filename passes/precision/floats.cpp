@@ -11,6 +11,7 @@
 
 #include "diagnostics/faults.hpp"
 #include "ir/bodies.hpp"
+#include "ir/ops/traits.hpp"
 #include "passes/edit/lookup.hpp"
 #include "passes/precision/recast.hpp"
 #include "support/fail.hpp"
@@ -92,7 +93,7 @@ bool is_summed_square(const Node& node) {
 
 bool is_bias(const Use& use) {
   const Node& user = *use.user;
-  return user.is("Add") || (use.index == 2 && (user.is("Conv") || user.is("ConvTranspose") || user.is("Gemm")));
+  return user.is("Add") || (use.index == 2 && has_trait(user, trait::linear_layer));
 }
 
 /// What becomes of a weight in float16.
@@ -208,7 +209,7 @@ class FloatConversion {
       const bool follows =
           std::ranges::any_of(node->inputs(), is_size) && std::ranges::all_of(node->inputs(), is_known);
 
-      if (!node->is("Shape") && !node->is("Size") && (!follows || makes_data(*node))) continue;
+      if (!has_trait(*node, trait::reads_shape) && (!follows || makes_data(*node))) continue;
       sizes.insert(node->outputs().begin(), node->outputs().end());
       recast_.nodes.erase(node);
     }

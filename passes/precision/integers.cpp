@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
-#include <set>
 #include <unordered_map>
 
+#include "ir/ops/traits.hpp"
 #include "passes/precision/recast.hpp"
 
 namespace suture::editing {
@@ -78,9 +78,6 @@ class Analysis {
 
  private:
   Bounds result(const Node& node, std::size_t index) const {
-    static const std::set<std::string_view> picks_from_first{
-        "Cast",      "Compress", "Expand", "Flatten", "Gather",  "GatherElements", "GatherND",  "Identity", "ReduceMax",
-        "ReduceMin", "Reshape",  "Slice",  "Split",   "Squeeze", "Tile",           "Transpose", "Unsqueeze"};
     const std::string& op = node.signature().name;
     const Bounds a = of(node.input(0));
     const Bounds b = of(node.input(1));
@@ -95,8 +92,8 @@ class Analysis {
     if (op == "Clip" && b.fits() && of(node.input(2)).fits()) return b | of(node.input(2));
     if (op == "Mod" && b.fits()) return {-b.magnitude(), b.magnitude()};
     // A reduction of nothing gives the limit of the dtype.
-    if (!a.fits() || (op.starts_with("Reduce") && !index_bounds(*node.input(0)).fits())) return {};
-    if (picks_from_first.contains(op) || op == "TopK") return a;
+    if (!a.fits() || (has_trait(node, trait::reduction) && !index_bounds(*node.input(0)).fits())) return {};
+    if (has_trait(node, trait::moves_data | trait::picks_from_first) || op == "Cast") return a;
     if (op == "Neg" || op == "Abs" || op == "Div") return {-a.magnitude(), a.magnitude()};
     if (op == "CumSum" || op == "ReduceSum") {
       const double count = index_bounds(*node.input(0)).high;
@@ -116,7 +113,7 @@ bool is_wide(const Value* value) { return value != nullptr && value->type.dtype 
 
 /// Runtimes follow sizes through a graph before it runs, and ONNX Runtime takes all of them for int64.
 bool reads_sizes(const Node& node) {
-  return node.is("Shape") || node.is("Size") || std::ranges::any_of(node.inputs(), [](const Value* input) {
+  return has_trait(node, trait::reads_shape) || std::ranges::any_of(node.inputs(), [](const Value* input) {
            return is_wide(input) && input->constant() == nullptr && input->type.contents &&
                   input->type.shape->size() < 2;
          });

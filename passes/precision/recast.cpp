@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "diagnostics/faults.hpp"
+#include "ir/ops/traits.hpp"
 #include "passes/edit/weights.hpp"
 #include "passes/legalize/kernels.hpp"
 #include "support/fail.hpp"
@@ -134,7 +135,7 @@ const Tensor* held_by(const Value& value) {
   return node != nullptr && node->is("ConstantOfShape") ? node->attribute<Tensor>("value") : value.constant();
 }
 
-bool is_indifferent(const Use& use) { return use.user->is("Cast") || use.user->is("Shape") || use.user->is("Size"); }
+bool is_indifferent(const Use& use) { return use.user->is("Cast") || has_trait(*use.user, trait::reads_shape); }
 
 bool Recast::applies_to(const Type& type) const { return std::ranges::count(from, element_dtype(type)) > 0; }
 

@@ -11,9 +11,10 @@
 namespace suture::simplification {
 namespace {
 
+/// Max and Min are left out: between 0.0 and -0.0, they choose by the order of their inputs.
 bool is_commutative(const Node& node) {
-  return node.inputs().size() == 2 && node.signature().since_version >= 7 &&
-         is_one_of(node, {"Add", "Mul", "And", "Or", "Equal"});
+  return node.inputs().size() == 2 && node.signature().since_version >= 7 && has_trait(node, trait::commutative) &&
+         !has_trait(node, trait::picks_from_any);
 }
 
 std::size_t digest(const AttributeValue& value) {

@@ -54,7 +54,7 @@ std::optional<Tensor> view_for(const Node& node, const Tensor& weight) {
   const std::optional<Ints> sizes = type.is_ranked() ? constant_sizes(*type.shape) : std::nullopt;
   if (!sizes || bit_width(weight.dtype()) < 8 || element_count(*type.shape) != weight.element_count())
     return std::nullopt;
-  if (is_reshaping(node)) return weight.reshaped(*sizes);
+  if (has_trait(node, trait::reshapes)) return weight.reshaped(*sizes);
   if (node.is("Cast") && converts_plainly(weight.dtype(), type.dtype)) return weight.cast(type.dtype);
   if (!node.is("Transpose")) return std::nullopt;
   Ints reversed(sizes->size());
@@ -105,8 +105,8 @@ class Folder {
     std::int64_t left = bytes_of(weight);
     return entry->second = std::ranges::all_of(weight.uses(), [&](const Use& use) {
              const auto is_constant = [](const Value* input) { return !input || input->constant(); };
-             return is_one_of(*use.user, {"Slice", "Gather"}) && std::ranges::all_of(use.user->inputs(), is_constant) &&
-                    (left -= output_bytes(*use.user)) >= 0;
+             return (use.user->is("Slice") || use.user->is("Gather")) &&
+                    std::ranges::all_of(use.user->inputs(), is_constant) && (left -= output_bytes(*use.user)) >= 0;
            });
   }
 
@@ -117,7 +117,7 @@ class Folder {
       return input && input->constant() && input->constant()->element_count() <= max_contents;
     };
     if (!std::ranges::all_of(node.inputs(), is_small)) return INT64_MAX;
-    if (is_one_of(node, {"NonZero", "Unique", "Compress"})) return max_repeated_bytes;
+    if (has_trait(node, trait::data_dependent_size)) return max_repeated_bytes;
     if (!node.is("Range") || node.inputs().size() != 3) return INT64_MAX;
     Reals bounds;
     for (const Value* input : node.inputs()) {
@@ -159,7 +159,7 @@ class Folder {
     };
     if (std::ranges::none_of(node.outputs(), is_read)) return;
     const std::int64_t growth = greatest_output(node) - freed_.at(&node);
-    if ((growth > max_repeated_bytes && is_one_of(node, {"ConstantOfShape", "Expand", "Tile"})) || !spend(growth)) {
+    if ((growth > max_repeated_bytes && has_trait(node, trait::repeats)) || !spend(growth)) {
       freed_.erase(&node);
     } else {
       std::ranges::copy_if(node.outputs(), std::back_inserter(wanted), is_read);

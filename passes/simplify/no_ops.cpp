@@ -39,15 +39,15 @@ Results gather_of_all(const Call& call) {
 
 /// Adding 0 turns -0.0 into 0.0. That is no change where the sign of a zero is open anyway, or is not looked at.
 bool ignores_sign_of_zero(const Node& sum, const Value& term) {
-  const auto is_blind = [](const Use& use) { return is_one_of(*use.user, {"Softmax", "LogSoftmax"}); };
-  return is_integer(term.type.dtype) || (term.producer() && is_one_of(*term.producer(), {"MatMul", "Gemm", "Conv"})) ||
+  const auto is_blind = [](const Use& use) { return has_trait(*use.user, trait::softmax); };
+  return is_integer(term.type.dtype) || (term.producer() && has_trait(*term.producer(), trait::sums_products)) ||
          std::ranges::all_of(sum.output().uses(), is_blind);
 }
 
 Results neutral_operand(const Call& call) {
   const Node& node = *call.node;
-  const double neutral = is_one_of(node, {"Add", "Sub", "Or"}) ? 0 : 1;
-  const bool commutes = is_one_of(node, {"Add", "Mul", "And", "Or"});
+  const double neutral = node.is("Add") || node.is("Sub") || node.is("Or") ? 0 : 1;
+  const bool commutes = has_trait(node, trait::commutative);
   for (std::size_t kept = 0; kept < (commutes ? 2U : 1U) && node.input(kept); ++kept) {
     const Value* other = node.input(1 - kept);
     if (!other || node.input(kept)->type.dtype != node.output().type.dtype) continue;

@@ -9,15 +9,9 @@
 
 namespace suture::simplification {
 
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> operators) {
-  return std::ranges::find(operators, node.signature().name) != operators.end();
-}
-
-bool is_reshaping(const Node& node) { return is_one_of(node, {"Reshape", "Squeeze", "Unsqueeze", "Flatten"}); }
-
 bool is_plain_computation(const Node& node) {
   return node.signature().family == Signature::Family::onnx && node.subgraphs().empty() && !is_random(node) &&
-         !is_one_of(node, {"QuantizeLinear", "DequantizeLinear"});
+         !node.is("QuantizeLinear") && !node.is("DequantizeLinear");
 }
 
 bool have_same_shape(const Value& a, const Value& b) { return a.type.shape && a.type.shape == b.type.shape; }
@@ -48,9 +42,10 @@ Val native_op(std::string_view name, Val x, const Keywords& lists) {
   return build_onnx_node(*onnx_signature(name, target_opset()), {x}, lists, 1).front();
 }
 
-std::vector<Rule> rules_for(std::initializer_list<std::string_view> roots, const std::string& name,
+std::vector<Rule> rules_for(const std::vector<std::string_view>& roots, const std::string& name,
                             Results (*apply)(const Call&)) {
   std::vector<Rule> rules;
+  rules.reserve(roots.size());
   for (const std::string_view root : roots) rules.push_back({.root = std::string(root), .apply = apply, .name = name});
   return rules;
 }

@@ -1,15 +1,11 @@
 #pragma once
 
-#include <initializer_list>
-
+#include "ir/ops/traits.hpp"
 #include "rewrite/rule.hpp"
 
 // Questions that several simplifications ask of a node.
 namespace suture::simplification {
 
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> operators);
-/// Whether the node only gives its input another shape.
-bool is_reshaping(const Node& node);
 /// Whether it may be folded, or merged with its twin: it is standard, has no subgraph, draws no random numbers, and is
 /// no half of a quantization pair, which runtimes look for where it stands.
 bool is_plain_computation(const Node& node);
@@ -25,7 +21,7 @@ Val rebuilt(const Node& node, std::vector<Value*> inputs, const std::vector<Attr
 /// Builds an operator as the model's opset has it, where each list may be an input or an attribute.
 Val native_op(std::string_view name, Val x, const Keywords& lists);
 /// The same rule for each of `roots`.
-std::vector<Rule> rules_for(std::initializer_list<std::string_view> roots, const std::string& name,
+std::vector<Rule> rules_for(const std::vector<std::string_view>& roots, const std::string& name,
                             Results (*apply)(const Call&));
 
 }  // namespace suture::simplification

@@ -70,7 +70,7 @@ bool has_standalone_target(const Node& node) {
 /// A Transpose that moves no axis but those of size 1 leaves the elements in order.
 bool keeps_order(const Node& node) {
   if (!node.input(0)) return false;
-  if (is_reshaping(node)) return true;
+  if (has_trait(node, trait::reshapes)) return true;
   const Ints* order = node.is("Transpose") ? node.attribute<Ints>("perm") : nullptr;
   const std::optional<Shape>& shape = node.input(0)->type.shape;
   if (!order || !shape || !node.output().type.shape) return false;

@@ -1,7 +1,8 @@
 #include "ir/placeholder.hpp"
 
 #include <algorithm>
-#include <array>
+
+#include "ir/ops/traits.hpp"
 
 namespace suture {
 namespace {
@@ -26,13 +27,11 @@ bool writes_itself(const Node& node) {
 }
 
 bool draws_itself(const Node& node) {
-  constexpr auto random = std::to_array<std::string_view>(
-      {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial"});
   if (node.is("Dropout")) {
     const Value* training = node.input(2);
     return training != nullptr && (training->constant() == nullptr || training->constant()->ints() != Ints{0});
   }
-  return std::ranges::find(random, node.signature().name) != random.end();
+  return has_trait(node, trait::random);
 }
 
 }  // namespace

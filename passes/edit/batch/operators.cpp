@@ -4,43 +4,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
+#include "ir/ops/traits.hpp"
 #include "ir/placeholder.hpp"
 #include "passes/edit/batch/trace.hpp"
 #include "passes/lower/placeholder_types.hpp"
 
 namespace suture::editing::batching {
 namespace {
-
-using Names = std::set<std::string_view>;
-
-const Names reshapes{"Flatten", "Reshape", "Squeeze", "Unsqueeze"};
-const Names recurrent{"GRU", "LSTM", "RNN"};
-const Names broadcasting{"Add",        "And",         "BitShift", "BitwiseAnd", "BitwiseOr",
-                         "BitwiseXor", "Div",         "Equal",    "Greater",    "GreaterOrEqual",
-                         "Less",       "LessOrEqual", "Max",      "Mean",       "Min",
-                         "Mod",        "Mul",         "Or",       "Pow",        "PRelu",
-                         "Sub",        "Sum",         "Where",    "Xor"};
-/// Besides those that have a `kernel_shape`.
-const Names batch_first{"AffineGrid",
-                        "Attention",
-                        "Col2Im",
-                        "DepthToSpace",
-                        "GlobalAveragePool",
-                        "GlobalLpPool",
-                        "GlobalMaxPool",
-                        "GridSample",
-                        "GroupNormalization",
-                        "InstanceNormalization",
-                        "LRN",
-                        "RotaryEmbedding",
-                        "SpaceToDepth",
-                        "STFT"};
-/// These take a batch, but count its samples in what they give or are told.
-const Names numbering{"MaxRoiPool", "MaxUnpool", "NonMaxSuppression", "NonZero", "RoiAlign", "Unique"};
-
-bool is_among(const Node& node, const Names& names) { return names.contains(node.signature().name); }
 
 std::size_t batch_axis_of_recurrent(const Node& node) {
   return node.attribute_or<std::int64_t>("layout", 0) == 0 ? 1 : 0;
@@ -55,14 +26,13 @@ bool mixes(const Node& node, const Trace& trace, std::size_t axis) {
   const auto is_listed = [&](const std::optional<Ints>& axes) {
     return !axes || std::ranges::count(*axes, axis, [&](std::int64_t each) { return from_front(each, rank); }) > 0;
   };
-  if (is_among(node, batch_first) || node.signature().attribute("kernel_shape") != nullptr) return axis != 0;
-  if (is_among(node, recurrent)) return axis != batch_axis_of_recurrent(node);
-  if (is_among(node, {"Softmax", "LogSoftmax", "Hardmax"}))
+  if (has_trait(node, trait::batch_first)) return axis != 0;
+  if (has_trait(node, trait::recurrent)) return axis != batch_axis_of_recurrent(node);
+  if (has_trait(node, trait::softmax))
     return node.signature().since_version < 13 ? axis >= attribute("axis") : axis == attribute("axis");
-  if (is_among(node, {"LayerNormalization", "RMSNormalization"})) return axis >= attribute("axis");
-  if (is_among(node, {"LpNormalization", "TopK", "GatherElements", "ScatterElements", "Compress"}))
-    return axis == attribute("axis");
-  if (is_among(node, {"Trilu", "Det", "EyeLike"})) return axis + 2 >= rank;
+  if (has_trait(node, trait::from_axis)) return axis >= attribute("axis");
+  if (has_trait(node, trait::along_axis)) return axis == attribute("axis");
+  if (has_trait(node, trait::on_matrices)) return axis + 2 >= rank;
   if (node.is("CumSum") || node.is("CumProd")) return is_listed(trace.old_ints(node.input(1)));
   if (node.is("DFT"))
     return node.input(2) ? is_listed(trace.old_ints(node.input(2)))
@@ -78,14 +48,14 @@ std::optional<std::size_t> partner_axis(const Node& node, const Trace& trace, st
   const Shape& shape = trace.old_shape(*node.input(index));
   const std::size_t from_end = trace.old_shape(*node.input(source)).size() - axis;
   const auto when = [](bool holds, std::size_t result) { return holds ? std::optional(result) : std::nullopt; };
-  if (is_among(node, broadcasting) || (node.is("MatMul") && from_end > 2))
+  if (has_trait(node, trait::broadcasts) || (node.is("MatMul") && from_end > 2))
     return when(from_end <= shape.size() && shape[shape.size() - from_end] != 1, shape.size() - from_end);
   if (node.is("Concat"))
     return when(axis != from_front(node.attribute_or<std::int64_t>("axis", 0), shape.size()), axis);
   if (node.is("GatherElements") || node.is("ScatterElements")) return axis;
   if (node.is("GatherND")) return when(std::cmp_less(axis, node.attribute_or<std::int64_t>("batch_dims", 0)), axis);
   if (node.is("Gemm")) return when(source == 0 && index == 2 && shape.size() == 2 && shape[0] != 1, 0);
-  if (is_among(node, recurrent))
+  if (has_trait(node, trait::recurrent))
     return when(index == 0 || (index >= 4 && index <= 6), index == 4 ? 0 : batch_axis_of_recurrent(node));
   if (node.is("GridSample") || node.is("ReverseSequence")) return index == 0 ? axis : 0;
   if (node.is("DeformConv")) return when(index % 2 == 0, 0);
@@ -169,7 +139,7 @@ Passages pass_by_inference(const Editor& editor, Node& node, const Trace& trace,
     }
     if (output->uses().empty()) continue;
     const Shape& shape = trace.old_shape(*output);
-    if (!axis || is_among(node, numbering) || (node.is("MaxPool") && output->index() == 1))
+    if (!axis || has_trait(node, trait::indexes_batch) || (node.is("MaxPool") && output->index() == 1))
       throw Obstacle{"gives one result for all the samples together"};
     const bool may_lengthen = node.is("Concat") || node.is("Tile");
     if (!may_lengthen && shape[*axis] != trace.old_shape(*node.input(*source))[from->axis])
@@ -200,9 +170,9 @@ Passages pass(const Editor& editor, Node& node, const Trace& trace) {
   for (std::size_t index = node.inputs().size(); index-- > 0;) {
     if (trace.layout(node.input(index)) != nullptr) source = index;
   }
-  if (node.is("Shape") || node.is("Size") || (node.is("CastLike") && source != 0)) source.reset();
+  if (has_trait(node, trait::reads_shape) || (node.is("CastLike") && source != 0)) source.reset();
   if (!source && node.signature().family != Signature::Family::onnx) return {Passage{}};
-  if (source == 0 && is_among(node, reshapes)) return pass_reshape(node, trace);
+  if (source == 0 && has_trait(node, trait::reshapes)) return pass_reshape(node, trace);
   if (auto passages = node.is("Range") && trace.traced() == 1 ? pass_range(node, trace) : std::nullopt)
     return *std::move(passages);
   if (auto passages = pass_sized(node, trace)) return *std::move(passages);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ir/dim/relations.hpp"
+#include "ir/ops/traits.hpp"
 
 namespace suture::inference {
 namespace {
@@ -52,10 +53,9 @@ std::optional<Ratios> arithmetic_ratios(const Node& node, int& fuel) {
 }
 
 std::optional<Ratios> computed_ratios(const Node& node, int& fuel) {
-  if (node.is("Add") || node.is("Sub") || node.is("Mul") || node.is("Div")) return arithmetic_ratios(node, fuel);
+  if (has_trait(node, trait::arithmetic) && !node.is("Pow")) return arithmetic_ratios(node, fuel);
   const bool rounds = node.is("Floor") || node.is("Ceil");
-  const bool keeps =
-      node.is("Cast") || node.is("Identity") || node.is("Unsqueeze") || node.is("Squeeze") || node.is("Reshape");
+  const bool keeps = node.is("Cast") || node.is("Identity") || has_trait(node, trait::reshapes);
   if (!rounds && !keeps && !node.is("Concat")) return std::nullopt;
   Ratios results;
   for (std::size_t index = 0; index < (node.is("Concat") ? node.inputs().size() : 1); ++index) {

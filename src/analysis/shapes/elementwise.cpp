@@ -185,20 +185,14 @@ void take_dtype(Site& site, std::string_view attribute) {
 
 Handlers elementwise_handlers() {
   return {
-      {"Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Celu Cos Cosh CumProd CumSum Dropout Elu Erf Exp Floor Gelu "
-       "GroupNormalization HardSigmoid HardSwish Hardmax InstanceNormalization IsInf IsNaN LRN LeakyRelu Log "
-       "LogSoftmax LpNormalization MeanVarianceNormalization Mish PRelu RMSNormalization Reciprocal ReverseSequence "
-       "RotaryEmbedding Round Scatter ScatterElements ScatterND Selu Shrink Sigmoid Sin Sinh Softmax Softplus Softsign "
-       "Sqrt "
-       "Swish Tan Tanh TensorScatter ThresholdedRelu Trilu",
-       1, like_input},
+      {trait::keeps_shape, 1, like_input},
       {"Identity", 0, identity},
       {"Neg", 1, unary<negative>},
       {"Abs", 1, unary<magnitude>},
       {"Sign", 1, unary<sign>},
       {"Relu", 1, unary<rectified>},
       {"Not", 1, unary<negation>},
-      {"BitShift BitwiseAnd BitwiseOr BitwiseXor Mean StringConcat", 1, broadcasting},
+      {trait::broadcasts, 1, broadcasting},
       {"Add Sum", 1, folding<sum>},
       {"Sub", 1, folding<difference>},
       {"Mul And", 1, folding<product>},

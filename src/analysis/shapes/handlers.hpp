@@ -1,13 +1,16 @@
 #pragma once
 
+#include <variant>
+
 #include "analysis/shapes/site.hpp"
+#include "ir/ops/traits.hpp"
 
 // The operators that have inference of their own, by family. The others go by their ONNX schema.
 namespace suture::inference {
 
 struct Handler {
-  /// Separated by spaces.
-  std::string_view operators;
+  /// Names separated by spaces, or the operators with a trait. A handler by name wins, then the first by trait.
+  std::variant<std::string_view, Traits> operators;
   /// It is called only if this many leading inputs have a known rank.
   std::size_t ranked_inputs;
   void (*infer)(Site&);

@@ -66,7 +66,7 @@ Handlers layer_handlers() {
   return {
       {"BatchNormalization", 1, batch_normalization},
       {"LayerNormalization", 1, layer_normalization},
-      {"GRU LSTM RNN", 0, recurrent},
+      {trait::recurrent, 0, recurrent},
       {"Attention", 3, attention},
       {"NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", 0, loss},
   };

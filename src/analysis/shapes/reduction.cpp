@@ -143,7 +143,7 @@ void einsum(Site& site) {
 
 Handlers reduction_handlers() {
   return {
-      {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceSumSquare", 0, reduce},
+      {trait::reduction, 0, reduce},
       {"ReduceSum", 0, reduce_contents<sum>},
       {"ReduceProd", 0, reduce_contents<product>},
       {"ReduceMin", 0, reduce_contents<min>},

@@ -14,9 +14,12 @@ const Handler* handler_for(const Node& node) {
     for (const auto family : {creation_handlers, elementwise_handlers, indexing_handlers, layer_handlers,
                               layout_handlers, reduction_handlers, sequence_handlers, window_handlers}) {
       for (const Handler& handler : family()) {
-        for (const auto name : std::views::split(handler.operators, ' ')) {
-          handlers.emplace(std::string_view(name.begin(), name.end()), handler);
+        if (const auto* traits = std::get_if<Traits>(&handler.operators)) {
+          for (const std::string_view name : operators_with(*traits)) handlers.emplace(name, handler);
+          continue;
         }
+        for (const auto name : std::views::split(std::get<std::string_view>(handler.operators), ' '))
+          handlers.insert_or_assign(std::string_view(name.begin(), name.end()), handler);
       }
     }
     return handlers;

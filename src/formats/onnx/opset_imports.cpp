@@ -8,6 +8,7 @@
 #include "formats/onnx/ir_version.hpp"
 #include "ir/bodies.hpp"
 #include "ir/ops/signature_mismatch.hpp"
+#include "ir/ops/traits.hpp"
 
 namespace suture {
 namespace {
@@ -37,10 +38,7 @@ bool is_on_last_axis(const Node& node) {
 
 /// The opset at which the same node came to compute something else, or 0.
 int change_of_meaning(const Node& node) {
-  if (node.is("Softmax") || node.is("LogSoftmax") || node.is("Hardmax")) return is_on_last_axis(node) ? 0 : 13;
-  if (node.is("RoiAlign")) return 16;
-  if (node.is("DFT") || node.is("GridSample")) return 20;
-  return node.is("GroupNormalization") ? 21 : 0;
+  return has_trait(node, trait::softmax) && is_on_last_axis(node) ? 0 : meaning_changed_in(node.signature().name);
 }
 
 std::vector<int> best_fitting(const std::vector<Node*>& nodes, std::string_view domain, std::vector<int> candidates) {

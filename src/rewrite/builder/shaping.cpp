@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/ops/traits.hpp"
+
 namespace suture {
 namespace {
 
@@ -147,8 +149,7 @@ Val arange(Val count) { return op("Range", {0, count.to(DType::int64), 1}); }
 
 Val reduce(std::string_view reduction, Val x, const Ints& axes, bool keep_dims) {
   if (axes.empty() || (x.has_rank() && x.rank() == 0)) {
-    const bool is_identity = reduction == "ReduceSum" || reduction == "ReduceMean" || reduction == "ReduceProd" ||
-                             reduction == "ReduceMax" || reduction == "ReduceMin" || reduction == "ReduceLogSumExp";
+    const bool is_identity = has_trait(reduction, trait::keeps_single_element);
     return is_identity ? x : op(reduction, {unsqueeze(x, {0}), Ints{0}}, {{"keepdims", 0}});
   }
   return op(reduction, {x, from_front(x, axes)}, {{"keepdims", keep_dims}});

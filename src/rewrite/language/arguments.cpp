@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <set>
 
+#include "ir/ops/traits.hpp"
 #include "rewrite/builder/onnx_call.hpp"
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
@@ -19,18 +19,9 @@ namespace {
 
 using Family = Signature::Family;
 
-const std::set<std::string_view> commutative{"Add",   "And", "BitwiseAnd", "BitwiseOr", "BitwiseXor",
-                                             "Equal", "Max", "Mean",       "Min",       "Mul",
-                                             "Or",    "Sum", "Xor",        "aten::add", "aten::mul"};
-
 /// PyTorch's arguments that change no value.
 const std::set<std::string_view> irrelevant{"device",       "generator",  "memory_format",
                                             "non_blocking", "pin_memory", "requires_grad"};
-
-/// The version from which an operator's arguments mean what they do in opset 24, where they once meant something else.
-const std::map<std::string_view, int> present_meaning_since{
-    {"DFT", 20},        {"GridSample", 20}, {"GroupNormalization", 21}, {"Hardmax", 13},
-    {"LogSoftmax", 13}, {"Resize", 11},     {"RoiAlign", 16},           {"Softmax", 13}};
 
 bool is_named_by(const Expr& pattern, const Signature& signature) {
   const auto [name, overload] = split_overload(pattern.text);
@@ -39,10 +30,9 @@ bool is_named_by(const Expr& pattern, const Signature& signature) {
 
 bool has_present_meaning(const Call& call) {
   if (call.signature->family != Family::onnx) return true;
-  const auto changed = present_meaning_since.find(call.signature->name);
-  if (changed == present_meaning_since.end() || call.signature->since_version >= changed->second) return true;
+  if (call.signature->since_version >= meaning_changed_in(call.signature->name)) return true;
   // Softmax and its kin once flattened the axes from `axis` on, which for the last axis is the same.
-  return call.signature->name.ends_with("max") && call[0].has_rank() &&
+  return has_trait(call.signature->name, trait::softmax) && call[0].has_rank() &&
          call[0].axis(call["axis"].integer()) == call[0].rank() - 1;
 }
 
@@ -188,7 +178,7 @@ std::string why_no_arguments(const Expr& pattern, const Call& call) {
   const Signature& signature = *call.signature;
   if (!is_named_by(pattern, signature)) return fmt::format("it is {}, not {}", signature.full_name(), pattern.text);
   if (!has_present_meaning(call)) {
-    const int since = present_meaning_since.at(signature.name);
+    const int since = meaning_changed_in(signature.name);
     return fmt::format("before opset {0}, {1} means something else; convert the model with --opset {0}", since,
                        signature.name);
   }
@@ -208,7 +198,8 @@ bool is_commutative(const Expr& pattern, const Call& call) {
       pattern.children[1].kind == Expr::Kind::rest)
     return false;
   // With `...`, `aten::add` may have an `alpha`.
-  return commutative.contains(call.signature->name) && (!pattern.open || call.signature->family == Family::onnx);
+  return has_trait(call.signature->name, trait::commutative) &&
+         (!pattern.open || call.signature->family == Family::onnx);
 }
 
 bool matches_literal(const Literal& literal, Val argument, bool approximately) {

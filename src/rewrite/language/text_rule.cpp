@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
+#include "ir/ops/traits.hpp"
 #include "rewrite/builder/torch_call.hpp"
 #include "rewrite/language/check.hpp"
 #include "rewrite/language/matcher.hpp"
@@ -21,9 +21,8 @@ bool holds_operator(const Expr& pattern) {
 
 /// Only of arithmetic, since other operators may hold their numbers as attributes or defaults.
 std::optional<double> operand_number(const Expr& parent, const Expr& child) {
-  static const std::set<std::string_view> arithmetic{"Add", "Sub", "Mul", "Div", "Pow"};
   const bool is_literal = child.kind == Kind::literal || child.kind == Kind::approximate;
-  if (!is_literal || !child.keyword.empty() || !arithmetic.contains(parent.text)) return std::nullopt;
+  if (!is_literal || !child.keyword.empty() || !has_trait(parent.text, trait::arithmetic)) return std::nullopt;
   if (const auto* integer = std::get_if<std::int64_t>(&child.literal)) return static_cast<double>(*integer);
   const auto* real = std::get_if<double>(&child.literal);
   return real != nullptr && std::isfinite(*real) ? std::optional(*real) : std::nullopt;
