@@ -14,6 +14,7 @@ fuzz_targets = {
   'pt2': {'libraries': [fuzz_files, layers['formats']], 'mutation': 'pt2_mutation.cpp'},
   'pickle': {'libraries': [fuzz_files, layers['formats']]},
   'rules': {'libraries': [layers['rewrite'], layers['analysis']]},
+  'graph_text': {'libraries': []},
   'input_spec': {'libraries': [layers['formats']]},
 }
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -136,6 +137,12 @@ def rules():
     for path in sorted((ROOT / "passes").rglob("*.rules")):
         yield from path.read_bytes().replace(b";\n", b";\0").split(b"\0")
     yield "# wide\r\nRelu(x) => x;".encode("utf-16")
+
+
+def graph_texts():
+    """The graphs that the C++ tests spell out."""
+    for path in sorted((ROOT / "tests").rglob("*_test.cpp")):
+        yield from re.findall(rb'R"\(\s*(graph\(.*?)\)"', path.read_bytes(), re.DOTALL)
 
 
 def input_specs():

@@ -18,7 +18,7 @@ using Kind = Expr::Kind;
 std::size_t positional_count(const Expr& call) { return std::ranges::count(call.children, "", &Expr::keyword); }
 
 /// The signatures that `call` may mean. None for a custom operator.
-std::vector<const Signature*> signatures_of(const Expr& call, bool is_pattern, const Source& source) {
+std::vector<const Signature*> signatures_of(const Expr& call, bool is_pattern, const SourceText& source) {
   const auto [name, overload] = split_overload(call.text);
   if (call.is_custom) return {};
   if (const Signature* standard = standard_operator(name)) return {standard};
@@ -51,7 +51,7 @@ std::vector<const Signature*> signatures_of(const Expr& call, bool is_pattern, c
 }
 
 /// Without them a pattern would match nothing, and a replacement could not be built.
-void check_required_arguments(const Expr& call, const Signature& signature, bool is_pattern, const Source& source) {
+void check_required_arguments(const Expr& call, const Signature& signature, bool is_pattern, const SourceText& source) {
   if (call.open || signature.family != Signature::Family::onnx) return;
   const auto require = [&](const Parameter& parameter, std::string_view role) {
     if (parameter.optional || std::ranges::count(call.children, parameter.name, &Expr::keyword) > 0) return;
@@ -64,7 +64,7 @@ void check_required_arguments(const Expr& call, const Signature& signature, bool
   for (const Parameter& attribute : signature.attributes) require(attribute, "attribute");
 }
 
-void check_operator(const Expr& call, bool is_pattern, const Source& source) {
+void check_operator(const Expr& call, bool is_pattern, const SourceText& source) {
   const std::vector<const Signature*> signatures = signatures_of(call, is_pattern, source);
   std::vector<std::string> names;
   std::size_t most_inputs = signatures.empty() ? SIZE_MAX : 0;
@@ -92,7 +92,7 @@ void check_operator(const Expr& call, bool is_pattern, const Source& source) {
   if (signatures.size() == 1) check_required_arguments(call, *signatures.front(), is_pattern, source);
 }
 
-void check_function(const Expr& call, const Source& source) {
+void check_function(const Expr& call, const SourceText& source) {
   if (call.function == nullptr) {
     std::vector<std::string> known = function_names();
     std::ranges::copy(onnx_operator_names(), std::back_inserter(known));
@@ -114,7 +114,7 @@ void check_function(const Expr& call, const Source& source) {
 }
 
 /// A dtype equals no string, so such a guard would silently never hold.
-void check_comparison(const Expr& binary, const Source& source) {
+void check_comparison(const Expr& binary, const SourceText& source) {
   const auto is_dtype = [](const Expr& side) { return side.kind == Kind::function && side.text == "dtype"; };
   for (const Expr& side : binary.children) {
     if (std::holds_alternative<std::string>(side.literal) && std::ranges::any_of(binary.children, is_dtype))
@@ -122,7 +122,7 @@ void check_comparison(const Expr& binary, const Source& source) {
   }
 }
 
-void check_tree(const Expr& expr, bool is_pattern, const Source& source) {
+void check_tree(const Expr& expr, bool is_pattern, const SourceText& source) {
   if (expr.kind == Kind::op) check_operator(expr, is_pattern, source);
   if (expr.kind == Kind::function) check_function(expr, source);
   if (expr.kind == Kind::binary) check_comparison(expr, source);
@@ -134,14 +134,14 @@ void add_variables(const Expr& pattern, std::set<std::size_t>& slots) {
   for (const Expr& child : pattern.children) add_variables(child, slots);
 }
 
-void check_root(const Expr& root, const Source& source) {
+void check_root(const Expr& root, const SourceText& source) {
   for (const Expr& each : alternatives_of(root)) {
     if (each.kind != Kind::op) source.fail_at(each.offset, "a pattern starts with an operator, such as `Relu(x)`");
     if (each.result != 0) source.fail_at(each.offset, "a root stands for all its results, so it takes no `[index]`");
   }
 }
 
-void check_outline(const Expr& call, const Source& source) {
+void check_outline(const Expr& call, const SourceText& source) {
   const Signature& function = open_signature(call.text);
   if (call.kind != Kind::op || newest_opset(function.domain) > 0 || is_torch_domain(function.domain))
     source.fail_at(call.offset, "`outline` takes a function in a domain of your own, such as `my::Block(x)`");
@@ -151,7 +151,7 @@ void check_outline(const Expr& call, const Source& source) {
   }
 }
 
-void check_result_count(const RuleSyntax& rule, const Source& source) {
+void check_result_count(const RuleSyntax& rule, const SourceText& source) {
   std::size_t most = 0;
   for (const Expr& root : rule.roots) {
     const Signature* standard = root.kind == Kind::op ? standard_operator(root.text) : nullptr;
@@ -166,7 +166,7 @@ void check_result_count(const RuleSyntax& rule, const Source& source) {
 
 }  // namespace
 
-void check(const RuleSyntax& rule, const Source& source) {
+void check(const RuleSyntax& rule, const SourceText& source) {
   std::set<std::size_t> earlier;
   for (const Expr& root : rule.roots) {
     check_root(root, source);

@@ -51,7 +51,7 @@ std::size_t name_length(std::string_view text) {
   return length;
 }
 
-Token number(const Source& source, std::size_t offset) {
+Token number(const SourceText& source, std::size_t offset) {
   const std::string_view rest = source.text().substr(offset);
   double real = 0;
   const auto [end, error] = std::from_chars(rest.begin(), rest.end(), real);
@@ -64,7 +64,7 @@ Token number(const Source& source, std::size_t offset) {
   return {Token::Kind::literal, offset, text, is_integer ? Literal(integer) : Literal(real)};
 }
 
-Token string(const Source& source, std::size_t offset) {
+Token string(const SourceText& source, std::size_t offset) {
   const std::string_view text = source.text();
   std::string value;
   std::size_t at = offset + 1;
@@ -79,7 +79,7 @@ Token string(const Source& source, std::size_t offset) {
   return {Token::Kind::literal, offset, text.substr(offset, at + 1 - offset), std::move(value)};
 }
 
-Token token_at(const Source& source, std::size_t offset) {
+Token token_at(const SourceText& source, std::size_t offset) {
   const std::string_view rest = source.text().substr(offset);
   if (starts_name(rest) || (rest.starts_with("::") && starts_name(rest.substr(2))))
     return {Token::Kind::name, offset, rest.substr(0, name_length(rest))};
@@ -94,7 +94,7 @@ Token token_at(const Source& source, std::size_t offset) {
 }
 
 /// Comments may be in any encoding, but a name or a string in another would silently match nothing.
-void require_utf8(const Source& source, const Token& token) {
+void require_utf8(const SourceText& source, const Token& token) {
   namespace utf = boost::locale::utf;
   for (const auto* at = token.text.begin(); at != token.text.end();) {
     const std::size_t offset = token.offset + (at - token.text.begin());
@@ -107,7 +107,7 @@ void require_utf8(const Source& source, const Token& token) {
 
 }  // namespace
 
-std::vector<Token> tokenize(const Source& source) {
+std::vector<Token> tokenize(const SourceText& source) {
   const std::string_view text = source.text();
   std::vector<Token> tokens;
   std::size_t last_end = 0;

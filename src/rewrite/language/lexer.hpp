@@ -1,7 +1,7 @@
 #pragma once
 
-#include "rewrite/language/source.hpp"
 #include "rewrite/language/syntax.hpp"
+#include "support/source_text.hpp"
 
 namespace suture::language {
 
@@ -16,6 +16,6 @@ struct Token {
 };
 
 /// The last token is the end. A name may hold dots and `::`, as `com.example::Gate` does.
-std::vector<Token> tokenize(const Source& source);
+std::vector<Token> tokenize(const SourceText& source);
 
 }  // namespace suture::language

@@ -75,7 +75,7 @@ bool names_operator(std::string_view name) {
 
 class Parser {
  public:
-  explicit Parser(const Source& source) : source_(&source), tokens_(tokenize(source)) {}
+  explicit Parser(const SourceText& source) : source_(&source), tokens_(tokenize(source)) {}
 
   std::vector<RuleSyntax> rules() {
     std::vector<RuleSyntax> parsed;
@@ -443,7 +443,7 @@ class Parser {
     return parsed;
   }
 
-  const Source* source_;
+  const SourceText* source_;
   std::vector<Token> tokens_;
   std::size_t next_ = 0;
   int nesting_ = 0;
@@ -455,8 +455,8 @@ class Parser {
 
 }  // namespace
 
-std::vector<RuleSyntax> parse(const Source& source) { return Parser(source).rules(); }
+std::vector<RuleSyntax> parse(const SourceText& source) { return Parser(source).rules(); }
 
-RuleSyntax parse_pattern(const Source& source) { return Parser(source).lone_pattern(); }
+RuleSyntax parse_pattern(const SourceText& source) { return Parser(source).lone_pattern(); }
 
 }  // namespace suture::language

@@ -40,7 +40,7 @@ std::vector<Clue> clues_of(const Expr& pattern, int depth = 1) {
   return clues;
 }
 
-void add_rules(RuleSyntax parsed, const Source& source, std::vector<Rule>& rules) {
+void add_rules(RuleSyntax parsed, const SourceText& source, std::vector<Rule>& rules) {
   check(parsed, source);
   const auto syntax = std::make_shared<const RuleSyntax>(std::move(parsed));
   for (const Expr& root : alternatives_of(syntax->roots.front())) {
@@ -59,7 +59,7 @@ void add_rules(RuleSyntax parsed, const Source& source, std::vector<Rule>& rules
 }  // namespace
 
 std::vector<Rule> compile_rules(std::string_view text, std::string_view file_name) {
-  const Source source(text, file_name);
+  const SourceText source(text, file_name);
   std::vector<Rule> rules;
   for (RuleSyntax& parsed : parse(source)) add_rules(std::move(parsed), source, rules);
   return rules;
@@ -67,7 +67,7 @@ std::vector<Rule> compile_rules(std::string_view text, std::string_view file_nam
 
 std::vector<Rule> compile_pattern(std::string_view text, const std::string& name,
                                   std::function<Vals(const Match&)> replace) {
-  const Source source(text, name);
+  const SourceText source(text, name);
   RuleSyntax parsed = parse_pattern(source);
   parsed.name = name;
   parsed.replace = std::move(replace);

@@ -1,11 +1,11 @@
-#include "rewrite/language/source.hpp"
+#include "support/source_text.hpp"
 
 #include <algorithm>
 #include <boost/locale/encoding_utf.hpp>
 
 #include "support/fail.hpp"
 
-namespace suture::language {
+namespace suture {
 namespace {
 
 using namespace std::string_view_literals;
@@ -28,8 +28,7 @@ std::string as_utf8(std::string_view bytes, std::string_view file_name) {
   const bool is_big_endian = bytes.starts_with("\xFE\xFF") || (has_two && bytes[0] == 0 && bytes[1] != 0);
   const bool is_little_endian = bytes.starts_with("\xFF\xFE") || (has_two && bytes[0] != 0 && bytes[1] == 0);
   std::string text = is_big_endian || is_little_endian ? from_utf16(bytes, is_big_endian) : std::string(bytes);
-  if (text.find('\0') != std::string::npos)
-    fail(Status::usage, "{} is not text, so it cannot hold rules. Is it the model?", file_name);
+  if (text.find('\0') != std::string::npos) fail(Status::usage, "{} is not text. Is it the model?", file_name);
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
   return text;
@@ -41,7 +40,7 @@ std::ptrdiff_t character_count(std::string_view text) {
 
 }  // namespace
 
-Source::Source(std::string_view bytes, std::string_view file_name)
+SourceText::SourceText(std::string_view bytes, std::string_view file_name)
     : text_(as_utf8(bytes, file_name)), file_name_(file_name) {
   for (std::size_t at = 0; at < text_.size(); ++at) {
     if (text_[at] == '\r') text_[at] = text_[at + 1] == '\n' ? ' ' : '\n';
@@ -49,18 +48,18 @@ Source::Source(std::string_view bytes, std::string_view file_name)
   }
 }
 
-std::size_t Source::line_of(std::size_t offset) const {
+std::size_t SourceText::line_of(std::size_t offset) const {
   return std::ranges::upper_bound(line_starts_, offset) - line_starts_.begin();
 }
 
-std::string Source::place(std::size_t offset) const { return fmt::format("{}:{}", file_name_, line_of(offset)); }
+std::string SourceText::place(std::size_t offset) const { return fmt::format("{}:{}", file_name_, line_of(offset)); }
 
-std::string Source::exact_place(std::size_t offset) const {
+std::string SourceText::exact_place(std::size_t offset) const {
   const std::size_t start = line_starts_[line_of(offset) - 1];
   return fmt::format("{}:{}", place(offset), character_count(text().substr(start, offset - start)) + 1);
 }
 
-void Source::fail_at(std::size_t offset, std::string_view message) const {
+void SourceText::fail_at(std::size_t offset, std::string_view message) const {
   constexpr std::size_t most_shown = 100;
   const std::size_t start = line_starts_[line_of(offset) - 1];
   const std::size_t shown = offset - std::min(offset - start, most_shown);
@@ -71,4 +70,4 @@ void Source::fail_at(std::size_t offset, std::string_view message) const {
        boost::locale::conv::utf_to_utf<char>(line), '^', character_count(text().substr(shown, offset - shown)) + 1);
 }
 
-}  // namespace suture::language
+}  // namespace suture

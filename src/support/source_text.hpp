@@ -4,13 +4,13 @@
 #include <string_view>
 #include <vector>
 
-namespace suture::language {
+namespace suture {
 
-/// The text of a rule file, as UTF-8 without a byte-order mark, and the means to point into it.
-class Source {
+/// Text that is to be parsed, as UTF-8 without a byte-order mark. It turns an offset into a line and a column.
+class SourceText {
  public:
   /// Takes UTF-8 and UTF-16, with any line ending.
-  Source(std::string_view bytes, std::string_view file_name);
+  SourceText(std::string_view bytes, std::string_view file_name);
 
   std::string_view text() const { return text_; }
   /// `file:line`
@@ -28,4 +28,4 @@ class Source {
   std::vector<std::size_t> line_starts_{0};
 };
 
-}  // namespace suture::language
+}  // namespace suture
