@@ -188,3 +188,15 @@ def test_replacement_that_could_not_run(shop):
     shop.save("y = Relu(x)")
     done = shop.run("careless: Relu(x) => Softmax(x, axis=5);")
     assert done.returncode == 2 and "careless" in done.stderr and "no axis 5" in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("verb", ["fix", "rewrite"])
+@pytest.mark.parametrize("text", ["", "# Relu(x) => Abs(x);\n"], ids=["empty", "comment"])
+def test_a_rule_file_without_rules_is_named(shop, tmp_path, verb, text):
+    """It is a slip, such as a file that was not saved, and another file's rules must not hide it."""
+    shop.save("t = Relu(x) y = Neg(t)")
+    (tmp_path / "blank.rules").write_text(text)
+    (tmp_path / "other.rules").write_text("Neg(x) => x * -1;")
+    rules = ["--rules", tmp_path / "other.rules", "--rules", tmp_path / "blank.rules"]
+    with pytest.raises(judge.Fault, match=r"blank\.rules holds no rule"):
+        judge.suture(verb, tmp_path / "in.onnx", "-o", tmp_path / "out.onnx", *rules)

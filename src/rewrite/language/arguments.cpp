@@ -151,10 +151,16 @@ class Mentions {
   std::vector<std::string_view> attributes_;
 };
 
-bool matches_number(double wanted, Val argument, bool approximately) {
+bool matches_number(Val number, Val argument, bool approximately) {
   if (argument.is_complex() || argument.type().shape != Shape{}) return false;
   const std::optional<Tensor> constant = argument.constant();
   if (!constant || !constant->has_numbers()) return false;
+  // A double cannot tell large integers apart.
+  if (is_integer(constant->dtype()) && number.dtype() == DType::int64) {
+    const std::int64_t exact = constant->ints().front();
+    return exact == number.integer() && (exact >= 0 || !is_unsigned(constant->dtype()));
+  }
+  const double wanted = number.real();
   const double found = constant->reals().front();
   if (found == wanted || (std::isnan(found) && std::isnan(wanted))) return true;
   if (!is_floating(constant->dtype()) || !std::isfinite(found)) return false;
@@ -206,7 +212,7 @@ bool matches_literal(const Literal& literal, Val argument, bool approximately) {
   const Val wanted = as_val(literal);
   if (wanted.is_number())
     return argument.kind() == Val::Kind::dtype ? (wanted == argument).is(1)
-                                               : matches_number(wanted.real(), argument, approximately);
+                                               : matches_number(wanted, argument, approximately);
   return wanted.is_same(argument);
 }
 

@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
+#include <range/v3/algorithm/all_of.hpp>
+#include <range/v3/view/zip.hpp>
 
 #include "rewrite/builder/builder.hpp"
 #include "rewrite/builder/explainer.hpp"
@@ -11,12 +14,18 @@
 #include "rewrite/language/arguments.hpp"
 #include "rewrite/language/evaluator.hpp"
 #include "rewrite/language/wording.hpp"
+#include "support/fail.hpp"
 
 namespace suture::language {
 namespace {
 
 using Kind = Expr::Kind;
 using Hurdle = Miss::Hurdle;
+
+/// Ordinary patterns need fewer retries than this, and are spared the cost of looking ahead.
+constexpr std::size_t retries_without_lookahead = 64;
+/// Repeated variables and guards make matching NP-hard, so some patterns can only be refused.
+constexpr std::size_t max_retries = 100'000;
 
 /// A depth-first search. Each step either leads to a replacement, or leaves the state as it found it.
 class Matcher {
@@ -84,16 +93,59 @@ class Matcher {
     std::optional<Vals> arguments = arguments_for(pattern, call);
     if (!arguments) return miss(call.node, [&] { return why_no_arguments(pattern, call); });
     if (match_each(pattern, *arguments, call.node)) return true;
-    if (!is_commutative(pattern, call)) return false;
-    std::swap((*arguments)[0], (*arguments)[1]);
-    return match_each(pattern, *arguments, call.node);
+    return swap_operands(pattern, call, *arguments) && match_each(pattern, *arguments, call.node, true);
   }
 
-  bool match_each(const Expr& parent, const Vals& arguments, const Node* node) {
+  /// Returns whether there is another order to try.
+  static bool swap_operands(const Expr& pattern, const Call& call, Vals& arguments) {
+    if (!is_commutative(pattern, call) || arguments[0].is_same(arguments[1])) return false;
+    std::swap(arguments[0], arguments[1]);
+    return true;
+  }
+
+  /// Whether another choice can still lead to a match. Without this, each choice would double the work.
+  bool is_worth_retrying() {
+    if (++retries_ > max_retries) {
+      fail(Status::usage,
+           "{}: the pattern fits a {} in more than {} ways, which are too many to try. Split the rule into smaller "
+           "ones, or write operators and constants in place of its variables.",
+           rule_->place, call_->signature->name, max_retries);
+    }
+    return retries_ <= retries_without_lookahead ||
+           std::ranges::all_of(goals_, [&](const Goal& goal) { return may_match(*goal.pattern, goal); });
+  }
+
+  /// Compares only operators and constants, so that the answer for a node can be remembered.
+  bool may_match(const Expr& pattern, const Goal& goal) {
+    switch (pattern.kind) {
+      case Kind::literal:
+      case Kind::approximate: return is_literal(pattern, goal);
+      case Kind::named:
+      case Kind::alternatives:
+        return std::ranges::any_of(pattern.children, [&](const Expr& each) { return may_match(each, goal); });
+      case Kind::op: return is_result_of(pattern, goal.argument) && may_match(pattern, *goal.argument.producer());
+      default: return true;
+    }
+  }
+
+  bool may_match(const Expr& pattern, Node& node) {
+    const auto [known, is_new] = lookahead_.try_emplace({&pattern, &node}, false);
+    if (!is_new || !is_within_reach(node)) return known->second;
+    const Call call = Call::of(node);
+    std::optional<Vals> arguments = arguments_for(pattern, call);
+    const auto all_may_match = [&] {
+      return ranges::all_of(ranges::views::zip(pattern.children, *arguments),
+                            [&](const auto& pair) { return may_match(pair.first, {&pair.first, pair.second, &node}); });
+    };
+    return known->second =
+               arguments && (all_may_match() || (swap_operands(pattern, call, *arguments) && all_may_match()));
+  }
+
+  bool match_each(const Expr& parent, const Vals& arguments, const Node* node, bool is_retry = false) {
     const std::vector<Expr>& patterns = parent.children;
     for (std::size_t index = patterns.size(); index-- > 0;)
       goals_.push_back({&patterns[index], arguments[index], node});
-    if (go_on()) return true;
+    if ((!is_retry || is_worth_retrying()) && go_on()) return true;
     goals_.resize(goals_.size() - patterns.size());
     return false;
   }
@@ -114,20 +166,21 @@ class Matcher {
     switch (pattern.kind) {
       case Kind::wildcard: return go_on();
       case Kind::literal:
-      case Kind::approximate: return match_literal(pattern, goal);
+      case Kind::approximate: return is_literal(pattern, goal) ? go_on() : miss(goal);
       case Kind::list: return match_list(pattern, goal);
       case Kind::op: return match_producer(pattern, goal);
       case Kind::alternatives:
-        return std::ranges::any_of(pattern.children, [&](const Expr& each) { return match(each, goal); });
+        return std::ranges::any_of(pattern.children, [&](const Expr& each) {
+          return (&each == pattern.children.data() || is_worth_retrying()) && match(each, goal);
+        });
       default: return bind(pattern, goal);
     }
   }
 
-  bool match_literal(const Expr& pattern, const Goal& goal) {
+  static bool is_literal(const Expr& pattern, const Goal& goal) {
     const bool is_axis = goal.pattern->keyword == "axis" && goal.node != nullptr;
-    const bool fits = matches_literal(pattern.literal, goal.argument, pattern.kind == Kind::approximate) ||
-                      (is_axis && is_same_axis(*goal.node, as_val(pattern.literal), goal.argument));
-    return fits ? go_on() : miss(goal);
+    return matches_literal(pattern.literal, goal.argument, pattern.kind == Kind::approximate) ||
+           (is_axis && is_same_axis(*goal.node, as_val(pattern.literal), goal.argument));
   }
 
   bool bind(const Expr& pattern, const Goal& goal) {
@@ -179,9 +232,8 @@ class Matcher {
   }
 
   bool match_producer(const Expr& pattern, const Goal& goal) {
+    if (!is_result_of(pattern, goal.argument)) return miss(goal);
     Node* node = goal.argument.producer();
-    if (node == nullptr || goal.argument.term()->value->index() != pattern.result || !is_of(pattern, *node))
-      return miss(goal);
     if (!is_within_reach(*node)) {
       return miss(goal, builder_->pinned.contains(node) ? ", but it touches a tensor that is written in place"
                                                         : ", but that node lies in an outer graph");
@@ -194,6 +246,11 @@ class Matcher {
 
   static bool is_of(const Expr& pattern, const Node& node) { return node.is(split_overload(pattern.text).first); }
 
+  static bool is_result_of(const Expr& pattern, Val argument) {
+    const Node* node = argument.producer();
+    return node != nullptr && argument.term()->value->index() == pattern.result && is_of(pattern, *node);
+  }
+
   bool is_within_reach(const Node& node) const {
     return &node.graph() == &builder_->graph() && !builder_->pinned.contains(&node);
   }
@@ -203,7 +260,8 @@ class Matcher {
     const Expr& root = rule_->roots[other_roots_.size() + 1];
     for (const Expr& pattern : alternatives_of(root)) {
       for (Node* node : candidates(pattern)) {
-        if (is_root(node)) continue;
+        // The candidates for a second root are as many as the graph has; only further roots multiply them.
+        if (is_root(node) || (!other_roots_.empty() && !is_worth_retrying())) continue;
         other_roots_.push_back(node);
         if (match_root(pattern, Call::of(*node))) return true;
         other_roots_.pop_back();
@@ -317,6 +375,8 @@ class Matcher {
   std::vector<std::optional<Val>> variables_;
   std::vector<Goal> goals_;
   std::size_t goals_met_ = 0;
+  std::size_t retries_ = 0;
+  std::map<std::pair<const Expr*, const Node*>, bool> lookahead_;
   std::vector<Node*> inner_nodes_;
   std::vector<Node*> other_roots_;
   Results results_;
