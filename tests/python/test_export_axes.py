@@ -122,6 +122,6 @@ def test_a_language_model_with_its_cache(past):
 
 
 def test_an_axis_that_no_capture_keeps_is_an_error():
-    model = Calling(lambda x: x / int(x.shape[0]))
-    with pytest.raises(suture.MismatchError, match=r"(?s)fixes axis 0 of x.*froze a size.*int\(x.shape\[0\]\)"):
+    model = Calling(lambda x: x / sum(range(x.shape[0])))
+    with pytest.raises(suture.MismatchError, match=r"(?s)fixes axis 0 of x.*froze a size.*range\(x.shape\[0\]\)"):
         suture.export(model, PAIR[0], dynamic_axes={"x": [0]})

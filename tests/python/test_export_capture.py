@@ -1,23 +1,15 @@
 """Choosing a capture, and telling a right one from a wrong one."""
 
-import inspect
-
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import suture
-from exporting import Calling, assert_gives, assert_matches, export
+from exporting import Calling, advised, assert_gives, assert_matches, export, line_of, refusal
 
 X = torch.arange(1.0, 13).reshape(3, 4) / 7
 ROWS = {"x": {0: "rows"}}
-
-
-def line_of(thing, text):
-    lines, first = inspect.getsourcelines(thing)
-    number, line = next((number, line) for number, line in enumerate(lines, first) if text in line)
-    return f"test_export_capture.py:{number}: {line.strip()}"
 
 
 class Gate(nn.Module):
@@ -67,8 +59,10 @@ def by_count(x):
 
 
 @pytest.mark.parametrize("function", [through_a_view, by_count])
-def test_a_frozen_branch_is_named(function):
-    export(Unscriptable(function), X, capture="trace", expect=[line_of(function, "return")])
+def test_a_trace_keeps_a_branch_that_depends_on_the_input_indirectly(function):
+    exported = export(Unscriptable(function), X, capture="trace")
+    for x in (X, X - 99):
+        assert_matches(exported, function, x)
 
 
 def without_source(text):
@@ -131,7 +125,7 @@ def of_those_below(x):
 @pytest.mark.parametrize("function", [halving, after_a_draw, of_those_below])
 def test_a_branch_whose_other_side_cannot_be_traced_is_named(function):
     line = line_of(function, "while" if function is halving else "return")
-    export(Calling(lambda x: function(x)), X, expect=[line])
+    assert line in refusal(Calling(lambda x: function(x)), X)
 
 
 def test_a_branch_on_a_size_in_code_without_source():
@@ -171,7 +165,7 @@ def test_a_frozen_value_is_a_mismatch_and_the_earlier_file_stays(tmp_path):
         return torch.from_numpy(np.sort(x.numpy())) + x
 
     (path := tmp_path / "model.onnx").write_text("earlier")
-    with pytest.warns(suture.ExportWarning, match="froze a value"), pytest.raises(suture.MismatchError) as caught:
+    with pytest.raises(suture.MismatchError) as caught:
         suture.export(Calling(function), X, path)
     assert line_of(function, "return") in str(caught.value)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
@@ -188,7 +182,7 @@ def test_a_branch_on_a_size_is_found_far_from_the_example():
     exported = export(BySize(), X, dynamic_axes=ROWS)
     assert exported.capture == "script"
     assert_matches(exported, BySize(), torch.randn(200, 4))
-    export(BySize(), X, dynamic_axes=ROWS, verify=False, expect=[line_of(BySize, "if ")])
+    assert export(BySize(), X, dynamic_axes=ROWS, verify=False).capture == "script"
     with pytest.raises(suture.MismatchError, match=r"x \[101, 4\]"):
         suture.export(BySize(), X, dynamic_axes=ROWS, capture="export")
 
@@ -264,24 +258,17 @@ def test_an_autograd_function(capture):
     assert_gives(export(Calling(lambda x: Double.apply(x) + 1), X, capture=capture), [-X], 1 - 2 * X)
 
 
-def test_code_for_export_only_is_taken_and_reported():
+def test_code_for_export_that_changes_the_results_must_be_asked_for():
     model = Calling(lambda x: x + 1 if torch.onnx.is_in_onnx_export() else x - 1)
-    assert_gives(export(model, X, expect=["is_in_onnx_export"]), [X], X + 1)
+    for verify in (True, False):
+        assert advised(refusal(model, X, verify=verify, capture="export")) == ["is_in_onnx_export"]
+    assert_gives(suture.export(model, X, assume=["is_in_onnx_export"]), [X], X + 1)
     assert not torch.onnx.is_in_onnx_export()
 
 
-class Counter(nn.Module):
-    calls = 0
-
-    def forward(self, x):
-        self.calls += 1
-        return x * self.calls
-
-
-def test_state_that_the_graph_lacks_is_reported():
-    model = Counter()
-    assert_gives(export(model, X, expect=["keeps state between calls"]), [X], X)
-    assert model.calls == 0
+def test_code_for_a_compiler_is_not_taken_if_it_changes_the_results():
+    model = Calling(lambda x: x + 1 if torch.compiler.is_compiling() else x - 1)
+    assert_gives(export(model, X), [X], X - 1)
 
 
 def test_dropout_that_stays_on_in_evaluation_mode():
@@ -311,8 +298,6 @@ def test_a_number_of_outputs_that_follows_a_size():
 
 def test_random_numbers():
     assert not export(Calling(lambda x: x + torch.randn_like(x)), X, dynamic_axes=ROWS, expect=["only shapes"]).verified
-    random = np.random.default_rng(0)
-    export(Calling(lambda x: x + random.random()), X, expect=["one draw as a constant"])
 
 
 def test_a_number_of_pieces_that_changes_at_a_few_sizes():
@@ -330,7 +315,7 @@ def test_a_branch_on_a_buffer_that_keeps_state_is_named():
             self.calls += 1
             return x * 2 if self.calls > 5 else x
 
-    export(WarmingUp(), X, expect=[line_of(WarmingUp, "return")])
+    assert line_of(WarmingUp, "return") in refusal(WarmingUp(), X)
 
 
 @pytest.mark.parametrize("function", [lambda x, k: x.softmax(k), lambda x, k: x * k if isinstance(k, int) else x])
@@ -351,7 +336,7 @@ def test_a_write_before_a_test_is_not_made_twice():
                 return x + self.count if x.max() > 3 else x
             return x
 
-    export(Counting(), X, verify=False, expect=[line_of(Counting, "x.sum()")])
+    assert line_of(Counting, "x.sum()") in refusal(Counting(), X, verify=False)
 
 
 def test_experts_that_get_one_row_or_none_of_the_example():

@@ -43,8 +43,7 @@ def test_a_sampling_loop_with_the_noise_supplied(tmp_path):
     policy, path = Policy(), tmp_path / "policy.onnx"
     axes = {"obs": {0: "batch"}, "mask": {0: "batch"}, "noise": {1: "batch"}}
     example = (*observations(2), torch.randn(4, 2, 5, 4))
-    # The tests of the timesteps freeze nothing. That of the number of channels might, for all that a trace shows.
-    export(policy, example, path, opset_version=17, dynamic_axes=axes, expect=["if model_output.shape[1] =="])
+    export(policy, example, path, opset_version=17, dynamic_axes=axes)
     assert suture.load(path).opset == 17
     assert_matches(path, policy, *observations(7), torch.randn(4, 7, 5, 4))
 

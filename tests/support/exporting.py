@@ -1,8 +1,13 @@
 """What the tests of `suture.export` share. They need only NumPy and PyTorch, so they run under any release of it."""
 
+import ast
+import inspect
+import os
+import re
 import warnings
 
 import numpy as np
+import pytest
 import torch
 from torch.utils import _pytree as pytree
 
@@ -24,6 +29,24 @@ def export(*args, expect=(), **kwargs):
     assert [part for part in expect if not any(part in text for text in said)] == [], said
     assert [text for text in said if not any(part in text for part in expect)] == [], said
     return exported
+
+
+def refusal(*args, **kwargs):
+    with pytest.raises(suture.ModelError) as caught:
+        suture.export(*args, **kwargs)
+    return str(caught.value)
+
+
+def advised(message):
+    """What a refusal offers for `assume`."""
+    return ast.literal_eval(re.search(r"assume=(\[.*?\])", message)[1])
+
+
+def line_of(thing, text):
+    """The first line of a function or class that holds `text`, as messages show it."""
+    lines, first = inspect.getsourcelines(thing)
+    number, line = next((number, line) for number, line in enumerate(lines, first) if text in line)
+    return f"{os.path.basename(inspect.getfile(thing))}:{number}: {line.strip()}"
 
 
 def ports(values):

@@ -1,16 +1,20 @@
 """Lets a trace see through a `torch.autograd.Function`, which it would record as a call that cannot be saved."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch.autograd.function import FunctionCtx, _SingleLevelFunction
 
 
-def _apply(function: Any, *args: Any, **kwargs: Any) -> Any:
+def original_apply(function: Any, *args: Any, **kwargs: Any) -> Any:
+    return super(_SingleLevelFunction, function).apply(*args, **kwargs)
+
+
+def inlined_apply(function: Any, *args: Any, **kwargs: Any) -> Any:
     if not torch.jit.is_tracing():  # on another thread
-        return super(_SingleLevelFunction, function).apply(*args, **kwargs)
+        return original_apply(function, *args, **kwargs)
     if function.setup_context is not _SingleLevelFunction.setup_context:
         return function.forward(*args, **kwargs)
     context = FunctionCtx()
@@ -19,9 +23,9 @@ def _apply(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 @contextlib.contextmanager
-def functions_inlined() -> Iterator[None]:
+def apply_replaced(apply: Callable[..., Any]) -> Iterator[None]:
     # On the base of Function, so that it also serves an `apply` that was bound before.
-    _SingleLevelFunction.apply = classmethod(_apply)
+    _SingleLevelFunction.apply = classmethod(apply)
     try:
         yield
     finally:

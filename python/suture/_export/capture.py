@@ -1,18 +1,18 @@
 """The ways to turn the live model into a file that the engine reads."""
 
 import contextlib
-import dataclasses
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from suture._export.frozen import Freeze, Source
+from suture._export.dependence import Source
+from suture._export.frozen import Freeze
 from suture._export.guards import Guard, guards_of, sourceless_lines_recorded, swallowed_errors_raised
 from suture._export.subject import Subject, copies
-from suture._export.symbols import Axis
+from suture._export.symbols import Axis, Symbols
 from suture._export.tracing import Trace, Tracer
 from suture._export.wrappers import HOLDER, Flat, Wrapper
 
@@ -23,6 +23,7 @@ class Capture:
     is_wrapped: bool = True
     # Axes that were to be dynamic and are not. TorchScript cannot tell.
     fixed: set[Axis] | None = None
+    # The conditions on sizes whose other side is to be verified.
     guards: list[Guard] = field(default_factory=list)
     freezes: list[Freeze] = field(default_factory=list)
 
@@ -46,11 +47,26 @@ def fake_inputs(program: torch.export.ExportedProgram) -> list[Any]:
 class Capturer:
     """Each way takes the tensors to capture with."""
 
-    def __init__(self, subject: Subject, dynamic: Collection[Axis], folder: Path):
-        self._subject, self._dynamic, self._folder = subject, dynamic, folder
+    def __init__(
+        self,
+        subject: Subject,
+        symbols: Symbols,
+        assumed: Collection[str],
+        folder: Path,
+        infer_sizes: Callable[[Path], Sequence[Any]],
+    ):
+        self._subject, self._dynamic, self._assumed, self._folder = subject, symbols.by_axis, assumed, folder
+        self._tracer = Tracer(
+            subject, symbols, subject.example.tensors, assumed, lambda module: infer_sizes(self._saved_module(module))
+        )
         self._count = 0
         self._program: tuple[torch.export.ExportedProgram, Capture] | None = None
-        self._trace: tuple[Sequence[torch.Tensor], Trace] | None = None
+        self._trace: tuple[Tracer, Trace] | None = None
+
+    def keep_to_assumed_lines(self) -> None:
+        """From now on the model is run only on inputs for which those lines read what they read for the example."""
+        if expected := self._tracer.assumed_reads():
+            self._subject.admits = lambda tensors: replace(self._tracer, tensors=tensors).assumed_reads() == expected
 
     def as_it_is(self, program: torch.export.ExportedProgram, _: Sequence[torch.Tensor]) -> Capture:
         return self._saved(program, is_wrapped=False)
@@ -61,7 +77,7 @@ class Capturer:
             {axis: torch.export.Dim.AUTO for axis in range(tensor.dim()) if (index, axis) in self._dynamic} or None
             for index, tensor in enumerate(tensors)
         )
-        flat = Flat(self._subject.module, self._subject.apply)
+        flat = Flat(self._subject.module, lambda inputs: [leaf.value for leaf in self._subject.apply(inputs)])
         with self._subject.restored(), sourceless_lines_recorded():
             with swallowed_errors_raised():
                 program = torch.export.export(
@@ -76,7 +92,7 @@ class Capturer:
         program, capture = self._program
         with self._subject.restored():
             torch.export.save(program.run_decompositions(), file := self._new_file("pt2"))
-        return dataclasses.replace(capture, file=file)
+        return replace(capture, file=file)
 
     def script(self, _: Sequence[torch.Tensor]) -> Capture:
         subject = self._subject
@@ -92,49 +108,54 @@ class Capturer:
                 f"def forward({', '.join(['self', *names.values()])}):\n"
                 f"    return self.{HOLDER}({', '.join(arguments)})\n"
             )
-            wrapper.save(str(file := self._new_file("pt")))
-        return Capture(file)
+            return Capture(self._saved_module(wrapper))
 
     def trace(self, tensors: Sequence[torch.Tensor]) -> Capture:
-        return self._saved_trace(self._plain_trace(tensors))
+        return self._saved_trace(self._plain_trace(tensors)[1])
 
     def trace_each_branch(self, least: Source, tensors: Sequence[torch.Tensor]) -> Capture:
-        tracer = Tracer(self._subject, self._dynamic, tensors)
-        if trace := tracer.along_every_route(self._freezes(tensors), least):
+        tracer, plain = self._plain_trace_or_nothing(tensors)
+        if trace := tracer.along_every_route(plain.freezes, least):
             return self._saved_trace(trace)
         raise NothingToGainError
 
     def trace_around_scripts(self, tensors: Sequence[torch.Tensor]) -> Capture:
         """A model that cannot be scripted as a whole may have its branches in submodules that can."""
         scripts = {}
-        for module in {each.module for each in self._freezes(tensors)} - {None, self._subject.module}:
+        freezes = self._plain_trace_or_nothing(tensors)[1].freezes
+        for module in {each.module for each in freezes} - {None, self._subject.module}:
             with contextlib.suppress(Exception), self._subject.restored():
                 scripts[module] = torch.jit.script(module)
         if not scripts:
             raise NothingToGainError
-        tracer = Tracer(self._subject, self._dynamic, tensors, scripts)
-        trace = tracer.along({})
-        return self._saved_trace(tracer.along_every_route(trace.freezes, Source.VALUES) or trace)
+        tracer, trace = replace(self._tracer, tensors=tensors, scripts=scripts).keeping_numbers()
+        return self._saved_trace(tracer.along_every_route(trace.freezes, Source.COUNTS) or trace)
 
-    def _plain_trace(self, tensors: Sequence[torch.Tensor]) -> Trace:
-        if self._trace is None or self._trace[0] is not tensors:
-            self._trace = tensors, Tracer(self._subject, self._dynamic, tensors).along({})
-        return self._trace[1]
+    def _plain_trace(self, tensors: Sequence[torch.Tensor]) -> tuple[Tracer, Trace]:
+        if self._trace is None or self._trace[0].tensors is not tensors:
+            self._trace = replace(self._tracer, tensors=tensors).keeping_numbers()
+        return self._trace
 
-    def _freezes(self, tensors: Sequence[torch.Tensor]) -> list[Freeze]:
+    def _plain_trace_or_nothing(self, tensors: Sequence[torch.Tensor]) -> tuple[Tracer, Trace]:
         try:
-            return self._plain_trace(tensors).freezes
+            return self._plain_trace(tensors)
         except Exception:
             raise NothingToGainError from None
 
     def _saved_trace(self, trace: Trace) -> Capture:
-        trace.module.save(str(file := self._new_file("pt")))
-        return Capture(file, freezes=trace.freezes)
+        guards = {each.condition: each for each in (*trace.guards, *(f.guard for f in trace.freezes if f.guard))}
+        return Capture(self._saved_module(trace.module), guards=list(guards.values()), freezes=trace.freezes)
+
+    def _saved_module(self, module: Any) -> Path:
+        module.save(str(file := self._new_file("pt")))
+        return file
 
     def _saved(self, program: torch.export.ExportedProgram, is_wrapped: bool) -> Capture:
         inputs = [each for each in fake_inputs(program) if isinstance(each, torch.Tensor | torch.SymInt)]
         fixed = {(index, axis) for index, axis in self._dynamic if _is_fixed(inputs[index].shape[axis])}
-        capture = Capture(self._new_file("pt2"), is_wrapped, fixed, guards_of(inputs) if is_wrapped else [])
+        guards = [each for each in guards_of(inputs) if is_wrapped and not each.line.is_among(self._assumed)]
+        freezes = [Freeze(each.line, Source.SIZES, True, each) for each in guards]
+        capture = Capture(self._new_file("pt2"), is_wrapped, fixed, guards, freezes)
         self._program = self._program or (program, capture)
         torch.export.save(program, capture.file)
         return capture

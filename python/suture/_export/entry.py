@@ -15,8 +15,9 @@ from suture import UsageError
 from suture._export import options, programs
 from suture._export.capture import Capturer
 from suture._export.comparison import Tolerance
-from suture._export.diagnostics import ExportWarning, hushed
-from suture._export.frozen import Source
+from suture._export.dependence import Source
+from suture._export.diagnostics import ExportWarning, MismatchError, hushed
+from suture._export.history import STATELESS, History, counters_as_buffers
 from suture._export.interface import Interface, report_of, take_weights_as_inputs
 from suture._export.names import name_outputs
 from suture._export.requests import from_dynamic_axes, from_dynamic_shapes
@@ -24,6 +25,7 @@ from suture._export.result import Destination, Exported
 from suture._export.search import Attempt, Search, Way
 from suture._export.state import in_mode, in_onnx_export
 from suture._export.subject import Subject, unwrapped
+from suture._export.symbolic import EXPORT_CODE, check_export_code, unused_symbolics
 from suture._export.trials import Trials
 from suture._export.verification import Verifier
 
@@ -58,6 +60,7 @@ def export(
     capture: str | None = None,
     rules: Any = (),
     keep_placeholders: bool = False,
+    assume: Iterable[str] | str = (),
     **others: Any,
 ) -> Exported:
     """Exports an nn.Module, a ScriptModule or an ExportedProgram to ONNX. Takes the arguments of `torch.onnx.export`.
@@ -67,12 +70,14 @@ def export(
     live model, at other sizes of the dynamic axes too, within `rtol` and `atol`.
 
     Raises MismatchError if no capture gives the model's results, and ModelError if none can be converted; nothing is
-    written then. Whatever is not as it was asked for, or was not verified, is an ExportWarning.
+    written then. The message names what may be stated in `assume`, such as a line whose value is fixed. What is not
+    as it was asked for, or was not verified, is an ExportWarning.
     """
     doubts: list[str] = []
     options.check_destination(f)
     options.check_others({**others, "export_modules_as_functions": export_modules_as_functions}, doubts)
-    conversion = {
+    assumed = set([assume] if isinstance(assume, str) else assume)
+    conversion: dict[str, Any] = {
         "opset": options.opset(opset_version, doubts),
         "simplify": bool(optimize and do_constant_folding and export_params and not keep_initializers_as_inputs),
         "rules": list(rules) if isinstance(rules, Iterator) else rules,
@@ -83,16 +88,26 @@ def export(
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="suture-")))
         stack.enter_context(hushed())
-        stack.enter_context(in_onnx_export(True))
+        stack.enter_context(in_onnx_export(EXPORT_CODE in assumed))
         program = model if isinstance(model, torch.export.ExportedProgram) else None
         module = torch.nn.Module().eval() if program else unwrapped(model)[1]
         mode = options.training_mode(training)
         stack.enter_context(in_mode(module, mode))
         is_training = mode is not False and any(getattr(each, "training", False) for each in module.modules())
 
-        subject = (programs.subject_of if program else Subject.from_example)(
-            model, args, kwargs or {}, given_inputs, doubts
-        )
+        read = programs.subject_of if program else Subject.from_example
+        try:
+            subject = read(model, args, kwargs or {}, given_inputs, doubts)
+        except UsageError:
+            # The model may run here only through its code for ONNX export, as when it needs a CUDA kernel otherwise.
+            stack.enter_context(in_onnx_export(True))
+            subject = read(model, args, kwargs or {}, given_inputs, doubts)
+        history = History(subject)
+        if STATELESS not in assumed:
+            history = History(subject := stack.enter_context(counters_as_buffers(subject)))
+            if lost := history.lost_by_any_graph():
+                raise MismatchError(f"{lost} Nothing was written.")
+        has_export_code = check_export_code(subject, conversion["opset"], assumed, doubts)
         if hasattr(dynamic_shapes, "dynamic_shapes"):
             dynamic_shapes = dynamic_shapes.dynamic_shapes(model, *subject.call.with_leaves({}))
 
@@ -100,8 +115,10 @@ def export(
             interface = _interface(subject, program, given_outputs, dynamic_axes, dynamic_shapes, doubts)
             trials = Trials(subject, interface.symbols)
             verifier = Verifier(subject, trials, Tolerance(rtol, atol)) if verify else None
-            search = Search(interface, trials, verifier, conversion)
-            capturer = Capturer(subject, interface.symbols.by_axis, folder)
+            search = Search(interface, trials, verifier, conversion, history, has_export_code)
+            capturer = Capturer(subject, interface.symbols, assumed, folder, search.infer_sizes)
+            if any(map(options.is_line, assumed)):
+                capturer.keep_to_assumed_lines()
             return search, search.run(_ways(model, capturer, capture, is_training))
 
         search, found = searched(subject)
@@ -111,9 +128,10 @@ def export(
                 names = ", ".join(each.name for each in subject.numbers)
                 doubts.append(f"No capture takes these numbers as inputs, so they are fixed at the example's: {names}.")
 
-    _warn([*doubts, *(found.freezes + found.doubts if found else search.freezes)])
     if found is None or found.model is None:
+        _warn(doubts)
         raise search.error()
+    _warn([*doubts, *found.doubts, *unused_symbolics(found.model.report.changes)])
     if not export_params:
         take_weights_as_inputs(found.model, subject.module.state_dict())
     elif keep_initializers_as_inputs:
@@ -152,7 +170,7 @@ def _ways(model: Any, capturer: Capturer, chosen: str | None, is_training: bool)
     mixed = Way("trace", "torch.jit.trace around scripted submodules", capturer.trace_around_scripts)
     by_values, by_sizes = (
         Way("trace", "torch.jit.trace of each branch", functools.partial(capturer.trace_each_branch, least))
-        for least in (Source.VALUES, Source.SIZES)
+        for least in (Source.COUNTS, Source.SIZES)
     )
     trace = Way("trace", "torch.jit.trace", capturer.trace, follows_sizes=True)
     if isinstance(model, torch.export.ExportedProgram):
@@ -167,11 +185,7 @@ def _ways(model: Any, capturer: Capturer, chosen: str | None, is_training: bool)
         ways = [export, script, mixed, by_values, trace, by_sizes, decompose]
     if chosen not in (None, *(kinds := dict.fromkeys(way.kind for way in ways))):
         raise UsageError(f"capture={chosen!r}: this model can be captured by {' or '.join(map(repr, kinds))}")
-    return [
-        way
-        for way in ways
-        if chosen in (None, way.kind) and (chosen is None or way not in (mixed, by_values, by_sizes))
-    ]
+    return [way for way in ways if chosen in (None, way.kind)]
 
 
 def _warn(doubts: Iterable[str]) -> None:

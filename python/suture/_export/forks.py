@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from suture._export.frozen import Freeze, Source
+from suture._export.dependence import Source
+from suture._export.frozen import Freeze
+from suture._export.guards import Guard
 
 # A loop on a tensor has no end of ways through it.
 _MAX_ROUTES = 16
@@ -26,6 +28,7 @@ class Fork:
 
     answers: Answers
     test: int
+    guard: Guard | None
     if_true: "Fork | Route"
     if_false: "Fork | Route"
 
@@ -55,7 +58,7 @@ def explore(
             same, other = ({**answers, number: side} for side in (answer, not answer))
             if (beyond := follow(other)) is not None:
                 sides = {answer: grow(same, freezes), not answer: grow(other, beyond)}
-                return Fork(answers, number, sides[True], sides[False])
+                return Fork(answers, number, freeze.guard, sides[True], sides[False])
         return Route(answers, [each for each in freezes if each.test is None or each.test.number not in answers])
 
     return grow({}, first)

@@ -1,8 +1,9 @@
 """The conditions on sizes that the model's own code tested under `torch.export`, which keeps one side of each."""
 
 import contextlib
+import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,21 +27,35 @@ class Guard:
 
     def breaking_sizes(self, symbols: Symbols, start: Sizes) -> Iterator[Sizes]:
         """Sizes that take the other side, the smallest first, but 1 last: it often fails for reasons of its own."""
-        limits = {int(number) + step for number in self.condition.atoms(sympy.Integer) for step in (-1, 0, 1)}
+        numbers = {1, *(abs(part) for each in self.condition.atoms(sympy.Rational) for part in (each.p, each.q))}
+        pairs = itertools.product(numbers, repeat=2)
+        limits = {limit + step for a, b in pairs for limit in (a * b, 2 * a * b, a // max(b, 1)) for step in (-1, 0, 1)}
+        tried = set()
         for size in [*sorted(size for size in {*limits, *range(34), *(1 << n for n in range(17))} if size > 1), 1]:
             for sizes in [*({**start, name: size} for name in start), dict.fromkeys(start, size)]:
-                if (shapes := symbols.shapes(sizes)) and self.is_broken_by(shapes):
-                    yield sizes
+                shapes = symbols.shapes(sizes)
+                if shapes and (own := tuple(shapes[index][axis] for index, axis in self.axes.values())) not in tried:
+                    if self.is_broken_by(shapes):
+                        yield sizes
+                    else:
+                        tried.add(own)
+
+    def can_be_broken(self, symbols: Symbols) -> bool:
+        return next(self.breaking_sizes(symbols, symbols.example), None) is not None
 
     def meets_one(self, shapes: tuple[tuple[int, ...], ...]) -> bool:
         return any(shapes[index][axis] == 1 for index, axis in self.axes.values())
 
-    def is_broken_by(self, shapes: tuple[tuple[int, ...], ...]) -> bool:
+    def is_broken_by(self, shapes: Sequence[Sequence[int]]) -> bool:
         sizes = {symbol: sympy.Integer(shapes[index][axis]) for symbol, (index, axis) in self.axes.items()}
         try:
             return self.condition.xreplace(sizes) is sympy.false
         except (ArithmeticError, AssertionError, TypeError, ValueError):
             return False
+
+
+def symbol_of(axis: Axis) -> Any:
+    return sympy.Symbol("size{}_{}".format(*axis), integer=True, nonnegative=True)
 
 
 def guards_of(inputs: list[Any]) -> list[Guard]:
@@ -58,7 +73,7 @@ def guards_of(inputs: list[Any]) -> list[Guard]:
         line = _line_of(guard)
         if not line or not guard.expr.free_symbols <= axes.keys():
             continue
-        if line.only_checks if line.is_users else not _counts_pieces(guard.expr):
+        if line.is_inert if line.is_users else not _counts_pieces(guard.expr):
             continue
         if all(abs(number) < _KERNEL_LIMIT for number in guard.expr.atoms(sympy.Number)):
             found[guard.expr] = Guard(line, guard.expr, {symbol: axes[symbol] for symbol in guard.expr.free_symbols})
@@ -95,7 +110,7 @@ def swallowed_errors_raised() -> Iterator[None]:
         kind.__init__ = construct
     for error in errors:
         # A traceback begins where its exception was caught.
-        if (caught := error.__traceback__) and Line(caught.tb_frame.f_code.co_filename, caught.tb_lineno).is_users:
+        if (caught := error.__traceback__) and Line.of(caught.tb_frame).is_users:
             raise error
 
 

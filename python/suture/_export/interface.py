@@ -3,10 +3,14 @@
 import dataclasses
 import re
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
+
+import sympy
 
 import suture
 from suture._export.capture import Capture
+from suture._export.guards import symbol_of
 from suture._export.requests import Requests
 from suture._export.subject import Subject
 from suture._export.symbols import Axis, Symbols
@@ -34,17 +38,7 @@ class Interface:
     def convert(self, capture: Capture, fixed: Collection[Axis], options: Mapping[str, Any]) -> suture.Model:
         # A spec reads `a,b` or `2*n` as more than a name, so the engine works with plainer ones.
         plain = {name: _plain(name, place) for place, name in enumerate(self.symbols.by_name)}
-        specs = []
-        for index, (name, tensor) in enumerate(zip(self.symbols.names, self.subject.example.tensors, strict=True)):
-            sizes = [
-                plain[symbol.name] if (symbol := self.symbols.by_axis.get(axis)) and axis not in fixed else size
-                for number, size in enumerate(tensor.shape)
-                for axis in [(index, number)]
-            ]
-            dtype = str(tensor.dtype).removeprefix("torch.")
-            specs.append(
-                f"{_plain(name, index) if '[' in name else name}:{dtype}[{''.join(f'{size},' for size in sizes)}]"
-            )
+        specs = self._specs(plain, fixed)
         model = suture.convert(capture.file, inputs=specs, output_names=self.output_names, **options)
         if len(model.outputs) - len(self.output_names) != len(model.inputs) - len(specs):
             raise suture.ModelError(f"it gives {len(model.outputs)} outputs, and the model {len(self.output_names)}")
@@ -54,6 +48,28 @@ class Interface:
             value.name = name
         self._name_axes(model, {label: name for name, label in plain.items() if label != name})
         return model
+
+    def infer_sizes(self, file: Path, fixed: Collection[Axis], options: Mapping[str, Any]) -> list[Any]:
+        """The last size of each output of a capture, as an expression of the symbols of the inputs' axes."""
+        symbols = {name: symbol_of(each.axes[0]) for name, each in self.symbols.by_name.items() if each.axes}
+        specs = self._specs({name: symbol.name for name, symbol in symbols.items()}, fixed)
+        model = suture.convert(file, inputs=specs, **{**options, "simplify": True, "keep_placeholders": True})
+        words = {"min": sympy.Min, "max": sympy.Max, **{symbol.name: symbol for symbol in symbols.values()}}
+        return [sympy.sympify(value.shape[-1], words) if value.shape else None for value in model.outputs]
+
+    def _specs(self, labels: Mapping[str, str], fixed: Collection[Axis]) -> list[str]:
+        specs = []
+        for index, (name, tensor) in enumerate(zip(self.symbols.names, self.subject.example.tensors, strict=True)):
+            sizes = [
+                labels[symbol.name] if (symbol := self.symbols.by_axis.get(axis)) and axis not in fixed else size
+                for number, size in enumerate(tensor.shape)
+                for axis in [(index, number)]
+            ]
+            dtype = str(tensor.dtype).removeprefix("torch.")
+            specs.append(
+                f"{_plain(name, index) if '[' in name else name}:{dtype}[{''.join(f'{size},' for size in sizes)}]"
+            )
+        return specs
 
     def _name_axes(self, model: suture.Model, spelled: Mapping[Any, str]) -> None:
         for value in (*model.inputs, *model.outputs):

@@ -1,7 +1,8 @@
 """Which leaves are the graph's inputs, and what its inputs and outputs are called."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 
@@ -86,19 +87,21 @@ def _match_positions(call: Call, names: list[str], given: dict[int, str]) -> lis
 
 def _role(name: str) -> str | None:
     """Of `past_key_values.0.key`, the last of the two words counts."""
-    key, value = name.lower().rfind("key"), name.lower().rfind("value")
-    return None if key == value else "key" if key > value else "value"
+    return next(reversed(re.findall("key|value", name.lower())), None)
+
+
+def _side_and_role(name: str) -> tuple[bool, str | None]:
+    sides = re.findall("encoder|cross|decoder|self", name.lower())
+    return sides[-1:] in (["encoder"], ["cross"]), _role(name)
 
 
 def _sort_out_caches(leaves: Sequence[Leaf], given: dict[int, str]) -> dict[int, str]:
     """Some releases of transformers list a cache layer by layer, and others all its keys first. So do callers."""
-    roles = {index: _role(joined(leaves[index].path[1:])) for index in sorted(given)}
-    cached = [index for index, role in roles.items() if role]
-    sorted_out = dict(given)
-    for role in ("key", "value"):
-        places = [index for index in cached if roles[index] == role]
-        names = [given[index] for index in cached if _role(given[index]) == role]
-        if len(places) != len(names):
-            return given
-        sorted_out.update(zip(places, names, strict=True))
-    return sorted_out
+    cached = [index for index in sorted(given) if _role(joined(leaves[index].path[1:]))]
+    kinds: list[Callable[[str], object]] = [_side_and_role, _role]
+    for kind in kinds:
+        places = sorted(cached, key=lambda index: str(kind(joined(leaves[index].path))))
+        names = sorted((given[index] for index in cached), key=lambda name: str(kind(name)))
+        if [kind(joined(leaves[index].path)) for index in places] == list(map(kind, names)):
+            return given | dict(zip(places, names, strict=True))
+    return given

@@ -1,6 +1,7 @@
 """The arguments of `torch.onnx.export`, old and new, that need checking or have no counterpart here."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -58,6 +59,10 @@ def names(given: Iterable[str] | str | None, parameter: str) -> list[str]:
         if not isinstance(name, str) or not name.strip() or listed.count(name) > 1:
             raise UsageError(f"{parameter} has {name!r}, but each must be a string of its own")
     return listed
+
+
+def is_line(assumption: str) -> bool:
+    return bool(re.fullmatch(r".+:\d+", assumption))
 
 
 def check_destination(f: Any) -> None:

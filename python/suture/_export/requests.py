@@ -10,7 +10,7 @@ import torch
 from suture import UsageError
 from suture._export.arguments import Call, Input
 from suture._export.names import joined
-from suture._export.trees import Path
+from suture._export.trees import CROSS_ATTENTION, Path
 
 UNBOUNDED = 1 << 62
 
@@ -97,6 +97,7 @@ def _descend(spec: Any, root: Path, paths: Sequence[Path]) -> Iterator[tuple[Pat
     else:
         # The spec of an object, such as a cache, is nested as PyTorch flattens that object.
         flat = list(_flattened(spec))
+        below.sort(key=lambda path: CROSS_ATTENTION in path)
         if len(flat) != len(below):
             raise UsageError(f"dynamic_shapes has {len(flat)} entries for the {len(below)} tensors of {joined(root)}")
         yield from ((path, sizes) for path, sizes in zip(below, flat, strict=True) if sizes is not None)

@@ -1,10 +1,12 @@
 """Tries one way of capturing after another, until one gives a model that is right."""
 
 import itertools
+import json
 import re
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,8 +14,13 @@ import torch
 import suture
 from suture._export.capture import Capture, NothingToGainError
 from suture._export.diagnostics import MismatchError, cause_of
+from suture._export.frozen import Freeze
+from suture._export.guards import Guard
+from suture._export.history import History
 from suture._export.interface import Interface
+from suture._export.state import in_onnx_export
 from suture._export.subject import Trial
+from suture._export.symbolic import EXPORT_CODE
 from suture._export.symbols import Axis
 from suture._export.trials import Trials
 from suture._export.verification import Verdict, Verifier
@@ -37,7 +44,7 @@ class Attempt:
     error: Exception | None = None
     model: suture.Model | None = None
     verdict: Verdict | None = None
-    freezes: list[str] = field(default_factory=list)
+    freezes: list[Freeze] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
 
@@ -47,6 +54,9 @@ class Search:
     trials: Trials
     verifier: Verifier | None
     options: Mapping[str, Any]
+    history: History
+    # Whether the code for ONNX export, which the captures run, gives other results than the model.
+    has_export_code: bool
     attempts: list[Attempt] = field(default_factory=list)
 
     def run(self, ways: Sequence[Way]) -> Attempt | None:
@@ -57,9 +67,8 @@ class Search:
                 self.attempts.append(attempt)
         return self._limited_but_right()
 
-    @property
-    def freezes(self) -> list[str]:
-        return list(dict.fromkeys(freeze for attempt in self.attempts for freeze in attempt.freezes))
+    def infer_sizes(self, file: Path) -> list[Any]:
+        return self.interface.infer_sizes(file, self._fixed_by_model(), self.options)
 
     def error(self) -> suture.Error:
         """Why nothing came of it."""
@@ -69,13 +78,9 @@ class Search:
         listed = "".join(
             f"\n  {', '.join(labels)}: {textwrap.indent(reason, '    ').strip()}" for reason, labels in reasons.items()
         )
-        if any(attempt.verdict for attempt in self.attempts):
-            causes = "".join(f"\n{freeze}" for freeze in self.freezes)
+        if steps := self._next_steps():
             return MismatchError(
-                f"the ONNX model does not match the PyTorch model, so nothing was written.{listed}{causes}\n"
-                "Keep sizes and branches in tensors (torch.cond, torch.where), narrow the dynamic axes with "
-                "Dim(min=, max=), or check your rules. If the difference is acceptable, pass rtol and atol, or "
-                "verify=False."
+                f"the ONNX model would not match the PyTorch model, so nothing was written.{listed}\n{steps}"
             )
         errors = [attempt.error for attempt in self.attempts if attempt.error]
         report = next((each.report for each in errors if isinstance(each, suture.Error)), None)
@@ -84,12 +89,32 @@ class Search:
         error.__cause__ = errors[0] if errors and report is None else None
         return error
 
+    def _next_steps(self) -> str:
+        """Empty if no capture could be made and converted."""
+        if self.has_export_code and any(attempt.model for attempt in self.attempts):
+            return (
+                "The model gives other results where torch.onnx.is_in_onnx_export() is true. To export those, pass "
+                f'assume=["{EXPORT_CODE}"].'
+            )
+        steps = ""
+        if frozen := [attempt.freezes for attempt in self.attempts if attempt.freezes]:
+            plain = (each.freezes for each in self.attempts if each.freezes and each.way.follows_sizes)
+            names = list(dict.fromkeys(each.line.name for each in [frozen[0], *plain][-1]))
+            steps += (
+                "Keep values and branches in tensors (torch.where, torch.cond, torch.while_loop), script the function, "
+                "or narrow the dynamic axes with Dim(min=, max=). If these lines read the same for all of your inputs "
+                f"as for the example, pass assume={json.dumps(names)}. "
+            )
+        if any(attempt.verdict and attempt.verdict.faults for attempt in self.attempts):
+            steps += "Check your rules. If a difference in the numbers is acceptable, pass rtol and atol."
+        return steps.strip()
+
     def _attempts(self, way: Way) -> Iterator[Attempt]:
         """Where the code branches on a size, its other side often holds for all sizes: padding by 0 does no harm."""
         start = self.trials.widened(self.interface.subject.example)
         try:
             yield (first := self._attempt(way, start))
-            if first.verdict and way.follows_sizes:
+            if first.verdict and first.verdict.faults and way.follows_sizes:
                 other = first.verdict.faults[0].trial
                 other = self.trials.widened(other) if way.kind == "export" else other
                 if other.shapes != start.shapes:
@@ -99,15 +124,16 @@ class Search:
 
     def _attempt(self, way: Way, start: Trial) -> Attempt:
         try:
-            capture = way.run(start.tensors)
+            with in_onnx_export(True):
+                capture = way.run(start.tensors)
         except NothingToGainError:
             raise
         except Exception as error:
             return Attempt(way, cause_of(error), error)
+        if frozen := [each for each in capture.freezes if not each.guard]:
+            return Attempt(way, _described(frozen), freezes=capture.freezes)
         symbols = self.trials.symbols
-        fixed = capture.fixed
-        if fixed is None:
-            fixed = {axis for axis in symbols.by_axis if not self.trials.varies(axis)}
+        fixed = self._fixed_by_model() if capture.fixed is None else capture.fixed
         if lost := [axis for axis in sorted(fixed) if self._must_vary(axis, start)]:
             return Attempt(way, f"it fixes {symbols.describe(lost[0])}, though the model takes other sizes there")
         try:
@@ -117,13 +143,20 @@ class Search:
             if isinstance(error, suture.UsageError) and not re.search("--(input|output)", str(error)):
                 raise
             return Attempt(way, _in_terms_of_python(str(error)), error)
-        attempt = Attempt(way, model=model, freezes=[str(freeze) for freeze in capture.freezes])
+        attempt = Attempt(way, model=model)
+        if lost_state := self.history.lost_by([value.name for value in model.inputs]):
+            return Attempt(way, lost_state)
         if fixed:
             attempt.doubts.append(f"The model fixes these, so they are not dynamic: {self._listed(fixed)}.")
-        if self.verifier is None:
-            attempt.doubts += dict.fromkeys(f"torch.export froze a branch on a size: {g.line}" for g in capture.guards)
-            return attempt
-        self._verify(attempt, self.verifier, capture, fixed)
+        if self.verifier:
+            self._verify(attempt, self.verifier, capture, fixed)
+        if frozen := [each for each in capture.freezes if each.guard and self._is_in_doubt(each.guard, attempt, fixed)]:
+            attempt.freezes = frozen
+            attempt.failure = f"{attempt.failure}\n{_described(frozen)}".strip()
+        elif self.has_export_code and not (attempt.verdict and attempt.verdict.compares_values):
+            attempt.failure = (
+                attempt.failure or "it has the code for ONNX export, and cannot be compared with the model"
+            )
         if attempt.verdict and (unverified := self._unverified(attempt.verdict) - fixed):
             attempt.doubts.append(f"Not verified at any other size: {self._listed(unverified)}.")
         return attempt
@@ -139,10 +172,41 @@ class Search:
         if is_widened:
             model = self.interface.convert(capture, fixed, {**self.options, "dtype": "float32"})
             attempt.doubts.append("ONNX Runtime has few bfloat16 kernels, so a float32 copy of the model was verified.")
+        for guard in capture.guards:
+            self._sample_far_side(guard)
         attempt.verdict = verifier.verify(model, capture.guards, fixed, is_widened)
         attempt.doubts += attempt.verdict.doubts
         if faults := attempt.verdict.faults:
             attempt.failure = min(faults, key=lambda fault: fault.is_loud).text
+
+    def _sample_far_side(self, guard: Guard) -> None:
+        """The two sides of a branch often agree next to its limit, as those of `max(n // 16, 1)` do."""
+        symbols = self.trials.symbols
+        breaking = filter(self.trials.is_affordable, guard.breaking_sizes(symbols, symbols.example))
+        if nearest := next(breaking, None):
+            grown = [name for name, size in nearest.items() if size > symbols.example[name]]
+            far = (each for each in breaking if any(each[name] > 2 * nearest[name] for name in grown))
+            self.trials.first(itertools.islice(far, 4))
+
+    def _is_in_doubt(self, guard: Guard, attempt: Attempt, fixed: set[Axis]) -> bool:
+        """Whether the other side of a branch on a size can be reached, and was not seen to give the model's results."""
+        symbols, verdict = self.trials.symbols, attempt.verdict
+        if set(guard.axes.values()) <= fixed or not guard.can_be_broken(symbols):
+            return False
+        if verdict and any(guard.is_broken_by(each.trial.shapes) and not each.is_loud for each in verdict.faults):
+            return True
+        if verdict and verdict.compares_values:
+            tried = [*verdict.passed, *(each.trial for each in verdict.faults)]
+            if not all(each.is_loud for each in verdict.faults) or any(
+                guard.is_broken_by(each.shapes) for each in tried
+            ):
+                return False
+        breaking = list(itertools.islice(guard.breaking_sizes(symbols, symbols.example), 8))
+        affordable = list(filter(self.trials.is_affordable, breaking))
+        return not affordable or self.trials.first(affordable) is not None
+
+    def _fixed_by_model(self) -> set[Axis]:
+        return {axis for axis in self.trials.symbols.by_axis if not self.trials.varies(axis)}
 
     def _must_vary(self, axis: Axis, start: Trial) -> bool:
         may_be_fixed = self.trials.symbols.by_axis[axis].request.may_be_fixed
@@ -157,6 +221,8 @@ class Search:
             verdict = attempt.verdict
             if (
                 verdict
+                and verdict.faults
+                and not attempt.freezes
                 and all(fault.is_loud for fault in verdict.faults)
                 and any(trial is self.interface.subject.example for trial in verdict.passed)
                 and not any(map(self.trials.varies, self._unverified(verdict)))
@@ -168,6 +234,10 @@ class Search:
 
     def _listed(self, axes: set[Axis]) -> str:
         return ", ".join(map(self.trials.symbols.describe, sorted(axes)))
+
+
+def _described(freezes: Sequence[Freeze]) -> str:
+    return "\n".join(dict.fromkeys(map(str, freezes)))
 
 
 def _in_terms_of_python(message: str) -> str:

@@ -2,42 +2,98 @@
 
 import ast
 import functools
+import inspect
 import linecache
 import os
+import re
+from collections.abc import Collection, Iterator
+from types import FrameType
 from typing import NamedTuple
 
 import torch
 
 _LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
+_LOGS = re.compile(r"print|(\w+\.)*(warn\w*|_?(log|logger|logging)\.\w+)", re.IGNORECASE)
 
 
 class Line(NamedTuple):
     file: str
     number: int
 
+    @classmethod
+    def of(cls, frame: FrameType) -> "Line":
+        return cls(frame.f_code.co_filename, frame.f_lineno)
+
     def __str__(self) -> str:
         text = linecache.getline(self.file, self.number).strip()
         return f"{self.file}:{self.number}{': ' if text else ''}{text}"
+
+    @property
+    def name(self) -> str:
+        """As `assume` takes it: `model.py:12`."""
+        return f"{os.path.basename(self.file)}:{self.number}"
+
+    def is_among(self, names: Collection[str]) -> bool:
+        return self.name in names or f"{self.file}:{self.number}" in names
 
     @property
     def is_users(self) -> bool:
         return not self.file.startswith(_LIBRARIES)
 
     @property
-    def only_checks(self) -> bool:
-        """Whether it is an assertion, or the test of an `if` that does nothing but raise."""
-        return self.number in _checking_lines("".join(linecache.getlines(self.file)))
+    def is_inert(self) -> bool:
+        """Whether what it reads cannot reach a result: it asserts, logs, or tests for something that does only that."""
+        return self.number in _inert_lines("".join(linecache.getlines(self.file)))
 
 
-@functools.lru_cache(maxsize=16)
-def _checking_lines(source: str) -> set[int]:
+def callers() -> Iterator[FrameType]:
+    """The frames of the stack, from the innermost."""
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        yield frame
+
+
+@functools.lru_cache(maxsize=64)
+def _inert_lines(source: str) -> set[int]:
     try:
-        nodes = ast.walk(ast.parse(source))
+        nodes = list(ast.walk(ast.parse(source)))
     except SyntaxError:
         return set()
-    tests = [
-        node.test
+    # An exception that the function itself catches is a branch like any other.
+    caught = {
+        inner
         for node in nodes
-        if isinstance(node, ast.Assert) or (isinstance(node, ast.If) and isinstance(node.body[0], ast.Raise))
+        if isinstance(node, ast.Try) and any(not isinstance(each.body[-1], ast.Raise) for each in node.handlers)
+        for statement in node.body
+        for inner in ast.walk(statement)
+    }
+    parts = [
+        getattr(node, "test", node)
+        for node in nodes
+        if node not in caught and (_is_inert(node) or (isinstance(node, ast.If) and _only_raises(node.body)))
     ]
-    return {number for test in tests for number in range(test.lineno, (test.end_lineno or test.lineno) + 1)}
+    return {
+        number
+        for part in parts
+        if not any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(part))
+        for number in range(part.lineno, part.end_lineno + 1)
+    }
+
+
+def _only_raises(body: list[ast.stmt]) -> bool:
+    leaves = (ast.Return, ast.Break, ast.Continue)
+    return isinstance(body[-1], ast.Raise) and not any(isinstance(n, leaves) for each in body for n in ast.walk(each))
+
+
+def _is_inert(node: ast.AST) -> bool:
+    match node:
+        case ast.If(body=body, orelse=orelse):
+            return all(isinstance(each, ast.Pass) or _is_inert(each) or _changes_layout(each) for each in body + orelse)
+        case ast.Expr(ast.Call(function)):
+            return bool(_LOGS.fullmatch(ast.unparse(function)))
+    return isinstance(node, ast.Assert)
+
+
+def _changes_layout(node: ast.AST) -> bool:
+    """`x = x.contiguous()`, with which models avoid a kernel's bug at large sizes."""
+    return bool(re.fullmatch(r"(\w+) = \1\.contiguous\(\)", ast.unparse(node)))

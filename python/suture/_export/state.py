@@ -1,62 +1,104 @@
 """Leaves the model as it was found, whatever running and capturing it do."""
 
+import collections
 import contextlib
 import importlib
+import random
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 
 # Few models write to a parameter, so those of a large one are not worth a copy.
 _MAX_COPIED_PARAMETER_BYTES = 1 << 27
+_OF_EVERY_MODULE = vars(torch.nn.Module()).keys()
+_CONTAINERS = (dict, list, set, collections.deque)
 
 
 class Snapshot:
     """The attributes of every submodule and of the plain objects that it holds, such as a scheduler."""
 
     def __init__(self, module: torch.nn.Module):
-        self._containers: list[tuple[Any, Any]] = []
-        self._scripted: list[tuple[torch.nn.Module, str, torch.Tensor]] = []
-        tensors = list(module.buffers())
+        self._module, self._attributes = module, attributes_of(module)
+        self._containers: list[tuple[str, Any, list[Any]]] = []
+        self._tensors: list[tuple[str, torch.Tensor, torch.Tensor]] = []
+        for name, value in self._attributes.items():
+            is_plain = hasattr(value, "__dict__") and not callable(value) and not isinstance(value, type(torch))
+            for part in [value, vars(value), *vars(value).values()] if is_plain else [value]:
+                self._add(name, part)
         for owner in module.modules():
-            if isinstance(owner, torch.jit.ScriptModule):
-                self._scripted += [(owner, *buffer) for buffer in owner.named_buffers(recurse=False)]
-                continue
-            held = [value for value in vars(owner).values() if hasattr(value, "__dict__") and not callable(value)]
-            for attributes in map(vars, [owner, *(each for each in held if not isinstance(each, type(torch)))]):
-                containers: list[Any] = [
-                    attributes,
-                    *(each for each in attributes.values() if isinstance(each, dict | list)),
-                ]
-                self._containers += [(each, _contents(each)) for each in containers]
-                tensors += attributes.values()
+            if not isinstance(owner, torch.jit.ScriptModule):
+                own = [vars(owner), *(each for name, each in vars(owner).items() if name in _OF_EVERY_MODULE)]
+                self._containers += [("", each, _contents(each)) for each in own if isinstance(each, _CONTAINERS)]
         if sum(each.numel() * each.element_size() for each in module.parameters()) <= _MAX_COPIED_PARAMETER_BYTES:
-            tensors += module.parameters()
-        self._tensors = [(each, each.detach().clone()) for each in tensors if is_dense(each)]
+            for name, parameter in module.named_parameters():
+                self._add(name, parameter)
 
-    def restore(self) -> bool:
-        """Says whether anything had changed."""
-        changed = False
-        for container, contents in self._containers:
-            now = _contents(container)
-            if len(now) != len(contents) or any(a is not b for a, b in zip(now, contents, strict=True)):
-                changed = True
+    def restore(self) -> set[str]:
+        """Returns the paths of the attributes that had changed."""
+        now = attributes_of(self._module)
+        changed = {name for name, value in now.items() if not _is_same(value, self._attributes.get(name, self))}
+        for name, container, contents in self._containers:
+            if len(held := _contents(container)) != len(contents) or not all(map(_is_same, held, contents)):
+                changed.add(name)
                 container.clear()
                 if isinstance(container, dict):
                     container.update(zip(contents[::2], contents[1::2], strict=True))
                 else:
-                    container.extend(contents)
-        for owner, name, buffer in self._scripted:
-            changed |= getattr(owner, name) is not buffer
-            setattr(owner, name, buffer)
-        for tensor, saved in self._tensors:
-            if tensor.shape != saved.shape or tensor.dtype != saved.dtype:
-                changed, tensor.data = True, saved.clone()
-            elif not torch.equal(tensor, saved):
-                changed = True
-                with torch.inference_mode(tensor.is_inference()):
-                    tensor.data.copy_(saved)
-        return changed
+                    (container.update if isinstance(container, set) else container.extend)(contents)
+        for path in changed & self._attributes.keys():
+            if isinstance((place := owner_of(self._module, path))[0], torch.jit.ScriptModule):
+                setattr(*place, self._attributes[path])
+        changed |= {name for name, tensor, saved in self._tensors if put_back(tensor, saved)}
+        return changed - {""}
+
+    def _add(self, name: str, value: Any) -> None:
+        if isinstance(value, _CONTAINERS):
+            self._containers.append((name, value, _contents(value)))
+        tensors = _contents(value) if isinstance(value, list | tuple) else [value]
+        self._tensors += [(name, each, each.detach().clone()) for each in tensors if is_dense(each)]
+
+
+def attributes_of(module: torch.nn.Module) -> dict[str, Any]:
+    """By path, the buffers and plain attributes of every submodule."""
+    found = dict(module.named_buffers(remove_duplicate=False))
+    for path, owner in module.named_modules():
+        own = vars(owner)
+        if isinstance(owner, torch.jit.ScriptModule):
+            own = dict(torch._C._jit_debug_module_iterators(owner._c)["named_attributes"])
+            own = {name: each for name, each in own.items() if isinstance(each, torch.Tensor | int | float)}
+            own = {name: each for name, each in own.items() if name not in owner._parameters}
+        found |= {f"{path}.{name}".lstrip("."): each for name, each in own.items() if name not in _OF_EVERY_MODULE}
+    return found
+
+
+def owner_of(module: torch.nn.Module, path: str) -> tuple[Any, str]:
+    """The submodule that has the attribute at `path`, and the attribute's name."""
+    *parents, name = path.split(".")
+    for parent in parents:
+        module = module._modules[parent]
+    return module, name
+
+
+def put_back(tensor: torch.Tensor, saved: torch.Tensor) -> bool:
+    """Returns whether it had changed."""
+    if tensor.shape != saved.shape or tensor.dtype != saved.dtype:
+        tensor.data = saved.clone()
+    elif torch.equal(tensor, saved):
+        return False
+    else:
+        with torch.inference_mode(tensor.is_inference()):
+            tensor.data.copy_(saved)
+    return True
+
+
+def python_random_state() -> tuple[Any, Any]:
+    return random.getstate(), np.random.get_state()
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and type(a) in (int, float) and a == b)
 
 
 def is_dense(value: Any) -> bool:
@@ -65,7 +107,7 @@ def is_dense(value: Any) -> bool:
     )
 
 
-def _contents(container: dict[Any, Any] | list[Any]) -> list[Any]:
+def _contents(container: Any) -> list[Any]:
     return [part for item in container.items() for part in item] if isinstance(container, dict) else list(container)
 
 
@@ -78,6 +120,7 @@ def in_mode(module: torch.nn.Module, training: bool | None) -> Iterator[None]:
     had_fast_path = torch.backends.mha.get_fastpath_enabled()
     # A trace cannot tell where a weight that autocast has cached came from.
     had_cache = torch.is_autocast_cache_enabled()
+    of_python, of_numpy = python_random_state()
     try:
         torch.backends.mha.set_fastpath_enabled(False)
         torch.set_autocast_cache_enabled(False)
@@ -89,6 +132,8 @@ def in_mode(module: torch.nn.Module, training: bool | None) -> Iterator[None]:
     finally:
         torch.backends.mha.set_fastpath_enabled(had_fast_path)
         torch.set_autocast_cache_enabled(had_cache)
+        random.setstate(of_python)
+        np.random.set_state(of_numpy)
         # `train` may be overridden to do more than set the flag, as LoRA layers merge their weights there.
         if modes and module.training != modes[0][1]:
             module.train(modes[0][1])
@@ -96,13 +141,18 @@ def in_mode(module: torch.nn.Module, training: bool | None) -> Iterator[None]:
             each.training = mode
 
 
+def exporter_module(name: str) -> Any:
+    """A module of PyTorch's TorchScript exporter, which has moved between releases."""
+    for package in ("torch.onnx._internal.torchscript_exporter", "torch.onnx._internal"):
+        with contextlib.suppress(ImportError):
+            return importlib.import_module(f"{package}.{name}")
+    return importlib.import_module(f"torch.onnx.{name}")
+
+
 @contextlib.contextmanager
 def in_onnx_export(answer: bool) -> Iterator[None]:
     """Sets what `torch.onnx.is_in_onnx_export()` answers, by which many models choose their code."""
-    try:
-        flags = importlib.import_module("torch.onnx._internal.torchscript_exporter._globals").GLOBALS
-    except ImportError:
-        flags = importlib.import_module("torch.onnx._globals").GLOBALS
+    flags = exporter_module("_globals").GLOBALS
     before, flags.in_onnx_export = flags.in_onnx_export, answer
     try:
         yield

@@ -14,7 +14,7 @@ from suture import UsageError
 from suture._export.arguments import Call, Input, readings, signature_of
 from suture._export.diagnostics import cause_of
 from suture._export.names import name_inputs
-from suture._export.state import Snapshot, is_dense
+from suture._export.state import Snapshot, attributes_of, is_dense, owner_of
 from suture._export.trees import Leaf, as_tensor, results
 
 
@@ -72,9 +72,13 @@ class Subject:
     def __init__(self, function: Callable[..., Any], module: torch.nn.Module, call: Call, inputs: Sequence[Input]):
         self.function, self.module, self.call, self.inputs = function, module, call, inputs
         if any(map(torch.nn.parameter.is_lazy, module.parameters())):
-            self._call(call.tensors(inputs))
+            self.call_on(call.tensors(inputs))
         self._snapshot = Snapshot(module)
         self.buffers = {name: buffer.clone() for name, buffer in buffers_of(module).items()}
+        # Whether inputs keep to what the user has assumed of them.
+        self.admits: Callable[[Sequence[torch.Tensor]], bool] = lambda _: True
+        # The attributes that a call or a capture was seen to change.
+        self.changed: set[str] = set()
         fuel = _Fuel(float("inf"))
         self.example = self.run(call.tensors(inputs), fuel)
         self._fuel_limit = 50_000 + 200 * fuel.calls
@@ -114,8 +118,10 @@ class Subject:
         finally:
             self.restore()
 
-    def restore(self) -> None:
-        self._snapshot.restore()
+    def restore(self) -> set[str]:
+        changed = self._snapshot.restore()
+        self.changed |= changed
+        return changed
 
     def apply(self, values: Sequence[Any]) -> list[Leaf]:
         args, kwargs = self.call.with_leaves({each.leaf: v for each, v in zip(self.inputs, values, strict=True)})
@@ -142,7 +148,7 @@ class Subject:
     def run(self, tensors: Sequence[torch.Tensor], fuel: _Fuel | None = None) -> Trial:
         with self.restored():
             with fuel or self.limited():
-                outputs = self._call(tensors)
+                outputs = self.call_on(tensors)
             changed = {
                 name: buffer.clone()
                 for name, buffer in buffers_of(self.module).items()
@@ -153,19 +159,19 @@ class Subject:
     def attempt(self, tensors: Sequence[torch.Tensor]) -> Trial | None:
         """Nothing if the model refuses these inputs."""
         try:
-            return self.run(tensors)
+            return self.run(tensors) if self.admits(tensors) else None
         except Exception:
             return None
 
     def second_call(self) -> list[Leaf] | None:
         """What the model gives when the example comes twice, if the first time changes it."""
         with self.restored():
-            self._call(self.example.tensors)
+            self.call_on(self.example.tensors)
             if not self._snapshot.restore():
                 return None
-            self._call(self.example.tensors)
+            self.call_on(self.example.tensors)
             with contextlib.suppress(Exception):
-                return self._call(self.example.tensors)
+                return self.call_on(self.example.tensors)
         return None
 
     @functools.cached_property
@@ -176,7 +182,7 @@ class Subject:
         devices = {each.device.type for each in tensors}
         return {each.dtype for each in tensors} | {torch.get_autocast_dtype(each) for each in cast if each in devices}
 
-    def _call(self, tensors: Sequence[torch.Tensor]) -> list[Leaf]:
+    def call_on(self, tensors: Sequence[torch.Tensor]) -> list[Leaf]:
         numbers = self.numbers
         values = [t.item() if each in numbers else t for t, each in zip(copies(tensors), self.inputs, strict=True)]
         # torch.cond and compiled submodules would be compiled anew for each size.
@@ -185,11 +191,13 @@ class Subject:
 
 
 def buffers_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
-    """With the tensors that are plain attributes, as these may keep state too."""
-    held = dict(module.named_buffers(remove_duplicate=False))
-    for path, owner in module.named_modules():
-        held |= {f"{path}.{name}".lstrip("."): value for name, value in vars(owner).items()}
-    return {name: value for name, value in held.items() if is_dense(value)}
+    """All that a graph can have as state: buffers, tensors that are plain attributes, and a ScriptModule's numbers."""
+    return {
+        path: as_tensor(value)
+        for path, value in attributes_of(module).items()
+        if is_dense(value)
+        or (isinstance(value, int | float) and isinstance(owner_of(module, path)[0], torch.jit.ScriptModule))
+    }
 
 
 def copies(tensors: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:

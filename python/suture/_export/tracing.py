@@ -1,66 +1,129 @@
-"""Traces the model, along the example's route or along every one, and tells what that froze."""
+"""Traces the model, along the example's route or along every one, and finds what that froze."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import sympy
 import torch
 
 from suture._export import forks
-from suture._export.autograd import functions_inlined
-from suture._export.frozen import Freeze, Source, TestReached, Watcher
+from suture._export.autograd import apply_replaced, inlined_apply
+from suture._export.dependence import Source
+from suture._export.frozen import Freeze, Read, TestReached, Watcher
+from suture._export.guards import Guard, symbol_of
+from suture._export.scalars import numbers_kept
+from suture._export.source import Line
 from suture._export.subject import Subject, buffers_of, copies
-from suture._export.symbols import Axis
+from suture._export.symbols import Symbols
 from suture._export.trees import as_tensor
 from suture._export.wrappers import Flat, Wrapper
+
+# Added to a number so that it can be the size of an axis, even if it is negative.
+_OFFSET = 1 << 40
 
 
 class Trace(NamedTuple):
     module: Any
     freezes: list[Freeze]
+    # The conditions on sizes that it keeps both sides of.
+    guards: Sequence[Guard] = ()
 
 
 class _EffectBeforeTestError(Exception):
     """The routes after the test would draw other random numbers than it did, or write to a buffer a second time."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Tracer:
     subject: Subject
-    dynamic: Collection[Axis]
+    symbols: Symbols
     tensors: Sequence[torch.Tensor]
+    assumed: Collection[str]
+    # Converts a traced module, and returns the last size of each output as an expression of the inputs' sizes.
+    infer_sizes: Callable[[Any], Sequence[Any]]
     # What stands in for these submodules.
     scripts: Mapping[Any, Any] = field(default_factory=dict)
+    # The lines on which numbers stay tensors, each with its global variables.
+    kept: Mapping[Line, dict[str, Any]] = field(default_factory=dict)
 
     def along(self, answers: forks.Answers) -> Trace:
-        freezes: list[Freeze] = []
+        module, reads, found = self._trace(answers)
+        found = {index: freeze for index, freeze in found.items() if not freeze.line.is_among(self.assumed)}
+        of_sizes = [i for i, each in found.items() if each.source < Source.VALUES and reads[i].difference is not None]
+        differences = {}
+        if of_sizes:
+            with contextlib.suppress(Exception):
+                differences = dict(zip(of_sizes, self.infer_sizes(self._trace(answers, of_sizes)[0]), strict=False))
+        freezes = (self._refined(freeze, reads[index], differences.get(index)) for index, freeze in found.items())
+        return Trace(module, list(filter(None, freezes)))
 
-        def run(inputs: Sequence[torch.Tensor]) -> Sequence[Any]:
-            with Watcher([*inputs, *self.subject.written_buffers()], self.dynamic, answers, None) as watcher:
-                outputs = self.subject.apply(inputs)
-            if answers and [each.path for each in outputs] != [each.path for each in self.subject.example.outputs]:
-                raise ValueError("this route gives other outputs")
-            freezes.extend(watcher.freezes())
-            return outputs
-
-        with self._prepared():
-            return Trace(
-                torch.jit.trace(Flat(self.subject.module, run), copies(self.tensors), check_trace=False), freezes
-            )
+    def keeping_numbers(self) -> tuple["Tracer", Trace]:
+        """The example's trace. Where it would freeze a number, the model gets a tensor instead, if it runs with one."""
+        trace = self.along({})
+        if lines := {each.line: each.scope for each in trace.freezes if not each.test and each.line not in self.kept}:
+            with contextlib.suppress(Exception), self.subject.limited():
+                return dataclasses.replace(self, kept={**self.kept, **lines}).keeping_numbers()
+        return self, trace
 
     def along_every_route(self, freezes: Sequence[Freeze], least: Source) -> Trace | None:
         """Nothing if none of the example's `freezes` can be undone so.
 
         Each test and each route is traced from the inputs on, and `simplify` merges what they have in common.
         """
-        if self.subject.example.next_state or not any(each.test and each.source is least for each in freezes):
+        if self.subject.example.next_state or not any(
+            each.test and min(each.source, Source.COUNTS) is least for each in freezes
+        ):
             return None
         with contextlib.suppress(forks.TooManyRoutesError, _EffectBeforeTestError):
             tree = forks.explore(freezes, self._follow, least)
             if isinstance(tree, forks.Fork):
                 return self._joined(tree)
         return None
+
+    def assumed_reads(self) -> list[Any] | None:
+        """What Python sees on the lines that are assumed to be fixed, or nothing if the model cannot be traced."""
+        with contextlib.suppress(Exception), self.subject.limited():
+            return [read.seen for read in self._trace({})[1] if read.lines[-1].is_among(self.assumed)]
+        return None
+
+    def _trace(self, answers: forks.Answers, probed: Sequence[int] = ()) -> tuple[Any, list[Read], dict[int, Freeze]]:
+        """With `probed`, the outputs are empty tensors whose sizes are the differences of those reads."""
+        reads: list[Read] = []
+        freezes: dict[int, Freeze] = {}
+
+        def run(inputs: Sequence[torch.Tensor]) -> Sequence[Any]:
+            watcher = Watcher([*inputs, *self.subject.written_buffers()], self.symbols.by_axis, answers, None)
+            with watcher, numbers_kept(self.kept):
+                outputs = self.subject.apply(inputs)
+            if answers and [each.path for each in outputs] != [each.path for each in self.subject.example.outputs]:
+                raise ValueError("this route gives other outputs")
+            reads.extend(watcher.reads)
+            if probed:
+                return [torch.zeros((0, torch.add(reads[index].difference, _OFFSET))) for index in probed]
+            freezes.update(watcher.freezes())
+            return [each.value for each in outputs]
+
+        with self._prepared():
+            module = torch.jit.trace(Flat(self.subject.module, run), copies(self.tensors), check_trace=False)
+        return module, reads, freezes
+
+    def _refined(self, freeze: Freeze, read: Read, size: Any) -> Freeze | None:
+        """Nothing if the read is the same at all sizes that were asked for. A branch gets its guard."""
+        axes = {symbol_of(axis): axis for axis in self.symbols.by_axis}
+        if size is None or not size.free_symbols <= axes.keys():
+            return freeze
+        condition = read.relation(size - _OFFSET, 0)
+        if condition in (sympy.true, sympy.false):
+            return None
+        guard = Guard(freeze.line, condition, {symbol: axes[symbol] for symbol in condition.free_symbols})
+        if guard.is_broken_by([[int(size) for size in each.shape] for each in self.tensors]):
+            guard = dataclasses.replace(guard, condition=~condition)
+        if not guard.can_be_broken(self.symbols) and not guard.is_broken_by(self.symbols.example_shapes):
+            return None
+        return dataclasses.replace(freeze, source=Source.SIZES, guard=guard if freeze.is_branch else None)
 
     def _follow(self, answers: forks.Answers) -> list[Freeze] | None:
         with contextlib.suppress(Exception), self.subject.limited():
@@ -75,8 +138,10 @@ class Tracer:
             traced = torch.jit.trace_module(wrapper, dict.fromkeys(methods, copies(self.tensors)), check_trace=False)
         arguments = "".join(f"in{index}, " for index in range(len(self.tensors)))
         traced.define(f"def forward(self, {arguments}):\n    return {forks.script_of(tree, arguments)}\n")
-        routes = (part for part in parts.values() if isinstance(part, forks.Route))
-        return Trace(traced, [freeze for route in routes for freeze in route.freezes])
+        freezes = [freeze for part in parts.values() if isinstance(part, forks.Route) for freeze in part.freezes]
+        return Trace(
+            traced, freezes, [part.guard for part in parts.values() if isinstance(part, forks.Fork) and part.guard]
+        )
 
     def _method(self, part: forks.Fork | forks.Route) -> Callable[..., Any]:
         last = part.test if isinstance(part, forks.Fork) else None
@@ -87,7 +152,7 @@ class Tracer:
                 buffers = [each for each in buffers_of(self.subject.module).values() if not each.is_inference()]
             before = _effects(buffers)
             try:
-                with Watcher(inputs, self.dynamic, part.answers, last):
+                with Watcher(inputs, self.symbols.by_axis, part.answers, last), numbers_kept(self.kept):
                     return tuple(as_tensor(leaf.value) for leaf in self.subject.apply(copies(inputs)))
             except TestReached as reached:
                 if _effects(buffers) != before:
@@ -98,7 +163,7 @@ class Tracer:
 
     @contextlib.contextmanager
     def _prepared(self) -> Iterator[None]:
-        with self.subject.restored(), functions_inlined():
+        with self.subject.restored(), apply_replaced(inlined_apply):
             self._reset()
             yield
 

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import enum
+import operator
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, NamedTuple
@@ -14,6 +15,9 @@ Path = tuple[Any, ...]
 _Builder = Callable[[Iterator[Any]], Any]
 
 NUMBERS = (bool, int, float, torch.SymBool, torch.SymInt, torch.SymFloat)
+# The attributes of an encoder-decoder cache of Hugging Face.
+SELF_ATTENTION, CROSS_ATTENTION = "self_attention_cache", "cross_attention_cache"
+_FIRST = operator.itemgetter(0)
 
 
 class Leaf(NamedTuple):
@@ -28,10 +32,12 @@ class Tree:
         self.leaves: list[Leaf] = []
         self._seen: set[int] = set()
         self._build = self._add(root, ())
+        self._order = _layer_by_layer([leaf.path for leaf in self.leaves])
+        self.leaves = [self.leaves[index] for index in self._order]
 
     def rebuild(self, values: Iterable[Any]) -> Any:
         """A copy with these leaves. Its containers are new, so a model may write to them."""
-        return self._build(iter(values))
+        return self._build(iter([value for _, value in sorted(zip(self._order, values, strict=True), key=_FIRST)]))
 
     def _add(self, node: Any, path: Path) -> _Builder:
         if branching := _branches(node):
@@ -62,7 +68,12 @@ class Tree:
 
 def results(returned: Any) -> list[Leaf]:
     """The tensors and numbers that a model returned, which are the outputs of its graph."""
-    return [leaf for leaf in Tree(returned).leaves if isinstance(leaf.value, (torch.Tensor, *NUMBERS))]
+    leaves = [leaf for leaf in Tree(returned).leaves if isinstance(leaf.value, (torch.Tensor, *NUMBERS))]
+    # An encoder-decoder cache records which of its layers are filled.
+    flags = {
+        (*leaf.path[: leaf.path.index(SELF_ATTENTION)], "is_updated") for leaf in leaves if SELF_ATTENTION in leaf.path
+    }
+    return [leaf for leaf in leaves if leaf.path[:-1] not in flags]
 
 
 def as_tensor(value: Any) -> torch.Tensor:
@@ -71,6 +82,20 @@ def as_tensor(value: Any) -> torch.Tensor:
     if isinstance(value, bool | torch.SymBool):
         return torch.scalar_tensor(value, dtype=torch.bool)
     return torch.scalar_tensor(value, dtype=torch.int64 if isinstance(value, int | torch.SymInt) else torch.float64)
+
+
+def _layer_by_layer(paths: list[Path]) -> list[int]:
+    """The order in which an encoder-decoder cache iterates: both of its halves for one layer, then for the next."""
+    starts: dict[Path, int] = {}
+
+    def place(index: int) -> tuple[int, int]:
+        for depth, key in enumerate(path := paths[index]):
+            if key in (SELF_ATTENTION, CROSS_ATTENTION):
+                layer = next((each for each in path[depth:] if isinstance(each, int)), 0)
+                return starts.setdefault(path[:depth], index), layer
+        return index, 0
+
+    return sorted(range(len(paths)), key=place)
 
 
 def _branches(node: Any) -> tuple[list[tuple[Any, Any]], Callable[[list[Any]], Any]] | None:

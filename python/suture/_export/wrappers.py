@@ -26,4 +26,4 @@ class Flat(Wrapper):
         self.run = run
 
     def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return tuple(as_tensor(leaf.value) for leaf in self.run(tensors))
+        return tuple(map(as_tensor, self.run(tensors)))
