@@ -26,7 +26,7 @@ rule_files = {
     'lower/aten/views.rules',
     'lower/vendor/microsoft.rules',
   ],
-  'retarget': ['legalize/equivalents.rules'],
+  'legalize': ['legalize/equivalents.rules'],
   'simplify': ['simplify/fusions.rules', 'simplify/identities.rules'],
 }
 

@@ -23,6 +23,7 @@ parts = {
   'support': {},
   'ir': {'generated': embedded['torch_schemas']},
   'diagnostics': {},
+  'target': {},
   'formats': {},
   'analysis': {},
   'rewrite': {},

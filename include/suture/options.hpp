@@ -12,8 +12,12 @@ namespace suture {
 struct WriteOptions {
   /// Files of rules, which are tried before the built-in ones.
   std::vector<std::string> rule_files;
-  /// Names of repairs, rules and steps to leave out.
+  /// Names of passes, repairs, rules and steps to leave out.
   std::set<std::string, std::less<>> skip;
+  /// Names of things that the user knows to be true and the model does not show. A refusal names the one it needs.
+  std::set<std::string, std::less<>> assumptions;
+  /// Names of passes after which to print the graph on stdout, or `all`.
+  std::set<std::string, std::less<>> print_after;
   /// Write the model even if placeholders remain.
   bool keep_placeholders = false;
   /// Write the model only if it gives the same results as the file that it came from.

@@ -5,19 +5,15 @@
 #include <unordered_set>
 
 #include "ir/dead_code.hpp"
+#include "ir/inline_functions.hpp"
 #include "ir/search.hpp"
 #include "passes/edit/steps.hpp"
-#include "passes/legalize/retarget.hpp"
+#include "passes/legalize/legalize.hpp"
 #include "passes/lower/placeholder_types.hpp"
-#include "passes/repair/inline_functions.hpp"
 
 namespace suture::editing {
 
-int Editor::opset() const { return model.opsets.contains("") ? model.opsets.at("") : rule_opset; }
-
-std::vector<Contradiction> Editor::infer() const {
-  return infer_model(model, {.unknown_operator = [&](Node& node) { return infer_by_lowering(node, rules); }});
-}
+std::vector<Contradiction> Editor::infer() const { return infer_with_placeholders(model, options); }
 
 void Editor::prune() const {
   remove_dead_code(graph());
@@ -25,7 +21,7 @@ void Editor::prune() const {
   std::erase_if(model.functions, [&](const Function& function) { return !called.contains(&function); });
 }
 
-void Editor::settle_opset() const { retarget_at_least(model, opset(), report, Kernels::keep); }
+void Editor::settle_opset() const { legalize_at_least(model, opset(), context); }
 
 void Editor::inline_functions(const std::function<bool(const Node&)>& holds) const {
   const std::size_t count = model.functions.size();

@@ -63,7 +63,8 @@ BatchAxes changing_batch(const Graph& graph, const Specs& specs) {
 std::string try_freeing(const Editor& editor, const BatchAxes& axes) try {
   Model trial = clone(editor.model);
   Report report = editor.report;
-  free_batch({trial, editor.rules, editor.options, report, editor.joined}, axes, Dim::fresh());
+  Context context(editor.options, report);
+  free_batch({trial, context}, axes, Dim::fresh());
   editor.model = std::move(trial);
   editor.report = std::move(report);
   return "";

@@ -7,11 +7,11 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "commands/stages.hpp"
 #include "ir/clone.hpp"
+#include "ir/inline_functions.hpp"
 #include "passes/edit/lookup.hpp"
 #include "passes/edit/steps.hpp"
-#include "passes/repair/inline_functions.hpp"
+#include "pipeline/files.hpp"
 #include "support/fail.hpp"
 
 namespace suture::editing {
@@ -180,9 +180,9 @@ void require_no_sparse_weights(const Graph& graph, const std::string& path) {
 
 void apply(const Editor& editor, const edits::Join& edit) {
   Model& model = editor.model;
-  if (!editor.joined) require_onnx(edit.path);
-  Model other = editor.joined ? editor.joined(edit.path) : read_onnx(edit.path, editor.report);
-  const Editor other_editor{other, editor.rules, editor.options, editor.report, editor.joined};
+  if (!editor.options.joined) require_onnx(edit.path);
+  Model other = editor.options.joined ? editor.options.joined(edit.path) : read_onnx(edit.path, editor.report);
+  const Editor other_editor{other, editor.context};
   require_no_sparse_weights(*other.graph, edit.path);
   match_opsets(editor, other_editor);
   other_editor.infer();

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analysis/shapes/infer.hpp"
-#include "commands/edit.hpp"
+#include "pipeline/context.hpp"
 #include "rewrite/rule.hpp"
 
 // One function for each edit. Each finds the types inferred, and may leave them stale and nodes dead.
@@ -9,13 +9,12 @@ namespace suture::editing {
 
 struct Editor {
   Model& model;
-  const RuleSet& rules;
-  const WriteOptions& options;
-  Report& report;
-  const ModelSource& joined;
+  Context& context;
+  const Settings& options = context.settings;
+  Report& report = context.report;
 
   Graph& graph() const { return *model.graph; }
-  int opset() const;
+  int opset() const { return model.opset(); }
   std::vector<Contradiction> infer() const;
   /// Removes the nodes, weights and functions that no output needs.
   void prune() const;

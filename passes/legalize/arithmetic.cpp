@@ -61,7 +61,7 @@ Results quantize(const Call& call) {
   return op("Clip", {moved, lowest(dtype).to(DType::float32), highest(dtype).to(DType::float32)}).to(dtype);
 }
 
-const BuiltInRules rules{Phase::retarget,
+const BuiltInRules rules{Phase::legalize,
                          {{"BitwiseAnd", bitwise},
                           {"BitwiseOr", bitwise},
                           {"BitwiseXor", bitwise},

@@ -81,7 +81,7 @@ Results rotary_embedding(const Call& call) {
   return call["X"].rank() == 3 ? merge_heads(y) : y;
 }
 
-const BuiltInRules rules{Phase::retarget, {{"Attention", attention}, {"RotaryEmbedding", rotary_embedding}}};
+const BuiltInRules rules{Phase::legalize, {{"Attention", attention}, {"RotaryEmbedding", rotary_embedding}}};
 
 }  // namespace
 }  // namespace suture

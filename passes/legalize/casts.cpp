@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "ir/ops/bindings.hpp"
 #include "ir/ops/traits.hpp"
-#include "passes/legalize/kernels.hpp"
 #include "rewrite/builder/builder.hpp"
 
 namespace suture {
@@ -80,7 +80,8 @@ std::vector<Choice> choices(const Node& node, const Binding& binding, Substituti
 /// Tries every combination of the choices; an operator has at most a few type variables.
 class Search {
  public:
-  Search(const Node& node, const Bindings& own, Substitution worst) : node_(&node), trial_(own) {
+  Search(const Node& node, const Bindings& own, Substitution worst, const Target& target)
+      : target_(&target), node_(&node), trial_(own) {
     for (const Binding& binding : own) choices_.push_back(choices(node, binding, worst));
     visit(0, 0);
   }
@@ -94,12 +95,13 @@ class Search {
         trial_[index].dtype = choice.dtype;
         visit(index + 1, cost + choice.cost);
       }
-    } else if (is_usable(*node_, trial_)) {
+    } else if (target_->accepts(*node_, trial_)) {
       best_ = trial_;
       best_cost_ = cost;
     }
   }
 
+  const Target* target_;
   const Node* node_;
   std::vector<std::vector<Choice>> choices_;
   Bindings trial_;
@@ -149,9 +151,9 @@ void note_loss(const Node& node, DType from, DType to) {
 
 }  // namespace
 
-bool cast_around(Node& node, Substitution worst) {
+bool cast_around(Node& node, Substitution worst, const Target& target) {
   const Bindings own = bindings_of(node);
-  const std::optional<Bindings> chosen = Search(node, own, worst).cheapest();
+  const std::optional<Bindings> chosen = Search(node, own, worst, target).cheapest();
   if (!chosen) return false;
   const auto chosen_for = [&](const Parameter* parameter, const Value* value) -> std::optional<DType> {
     const auto found = std::ranges::find_if(own, [&](const Binding& each) { return each.covers(parameter, value); });

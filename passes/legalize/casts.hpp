@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/graph.hpp"
+#include "target/target.hpp"
 
 namespace suture {
 
@@ -13,6 +13,6 @@ enum class Substitution : std::uint8_t {
 
 /// Casts the node's inputs to the nearest dtypes that it can be used with, and its outputs back. Says whether there are
 /// such dtypes. The current Builder must be just before the node.
-bool cast_around(Node& node, Substitution worst);
+bool cast_around(Node& node, Substitution worst, const Target& target);
 
 }  // namespace suture

@@ -87,7 +87,7 @@ Results tensor_scatter(const Call& call) {
   return op("ScatterElements", {cache, expand(places, update.sizes()), update}, {{"axis", axis}});
 }
 
-const BuiltInRules rules{Phase::retarget,
+const BuiltInRules rules{Phase::legalize,
                          {{"ScatterElements", scatter_in_rounds},
                           {"ScatterND", scatter_rows},
                           {"GatherND", gather_batches},

@@ -82,7 +82,7 @@ Results batch_normalization(const Call& call) {
   return {y.to(call["X"].dtype()), running(call[3], centre), running(call[4], variance)};
 }
 
-const BuiltInRules rules{Phase::retarget,
+const BuiltInRules rules{Phase::legalize,
                          {{"LayerNormalization", layer_normalization},
                           {"RMSNormalization", rms_normalization},
                           {"GroupNormalization", scale_each_channel},

@@ -91,7 +91,7 @@ Results split_by_slices(const Call& call) {
   return Results::of(parts);
 }
 
-const BuiltInRules rules{Phase::retarget,
+const BuiltInRules rules{Phase::legalize,
                          {{"Trilu", trilu},
                           {"Col2Im", col2im},
                           {"CenterCropPad", center_crop_pad},

@@ -134,7 +134,7 @@ Results einsum(const Call& call) {
   return summed_down(result, wanted).in_order(wanted);
 }
 
-const BuiltInRules rules{Phase::retarget,
+const BuiltInRules rules{Phase::legalize,
                          {{"ReduceL1", reduce_chosen_axes},
                           {"ReduceL2", reduce_chosen_axes},
                           {"ReduceLogSum", reduce_chosen_axes},

@@ -200,7 +200,7 @@ Results dilated_average_pool(const Call& call) {
   return reshape(totals / sums(full(counted, 1, x.dtype()), counts_padding ? beyond : pads), result);
 }
 
-const BuiltInRules rules{Phase::retarget,
+const BuiltInRules rules{Phase::legalize,
                          {{"GridSample", grid_sample},
                           {"AffineGrid", affine_grid},
                           {"DeformConv", deform_conv},

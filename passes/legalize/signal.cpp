@@ -69,7 +69,7 @@ Results cosine_window(const Call& call) {
   return (level - (cos * (1 - level))).to(dtype);
 }
 
-const BuiltInRules rules{Phase::retarget,
+const BuiltInRules rules{Phase::legalize,
                          {{"DFT", dft},
                           {"STFT", stft},
                           {"HannWindow", cosine_window},

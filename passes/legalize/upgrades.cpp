@@ -220,7 +220,7 @@ constexpr auto adapters = std::to_array<Adapter>({
 
 Results scatter(const Call& call) { return op("ScatterElements", call.arguments, {{"axis", call["axis"]}}); }
 
-const BuiltInRules removed_operators{Phase::retarget, {{"Scatter", scatter}, {"Upsample", asymmetric_resize}}};
+const BuiltInRules removed_operators{Phase::legalize, {{"Scatter", scatter}, {"Upsample", asymmetric_resize}}};
 
 }  // namespace
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "passes/legalize/retarget.hpp"
+#include "passes/legalize/legalize.hpp"
 #include "rewrite/builder/builder.hpp"
 
 namespace suture {

@@ -1,4 +1,4 @@
-#include "passes/lower/interface.hpp"
+// The inputs and outputs of a model that comes from PyTorch: `--input` and `--output`.
 
 #include <fmt/ranges.h>
 
@@ -6,8 +6,12 @@
 #include <set>
 
 #include "formats/input_spec.hpp"
+#include "formats/placeholders/outputs.hpp"
+#include "formats/read.hpp"
 #include "ir/example_sizes.hpp"
 #include "ir/placeholder.hpp"
+#include "pipeline/pass.hpp"
+#include "pipeline/record.hpp"
 #include "support/fail.hpp"
 
 namespace suture {
@@ -151,41 +155,20 @@ class Binder {
   std::set<std::string> names_;
 };
 
-void add_flattened(Graph& graph, Value& value, OutputSlot slot) {
-  const Node* producer = value.producer();
-  if (producer != nullptr && producer->is("prim::Constant") && producer->attributes.empty()) return;
-  if (producer == nullptr || !producer->is("prim::TupleConstruct")) {
-    graph.add_output(value);
-    graph.output_slot(graph.outputs().size() - 1) = std::move(slot);
-    return;
-  }
-  for (std::size_t index = 0; index < producer->inputs().size(); ++index) {
-    if (producer->input(index) == nullptr) continue;
-    add_flattened(graph, *producer->input(index),
-                  {producer->inputs().size() == 1 ? slot.name : fmt::format("{}_{}", slot.name, index)});
-  }
-}
-
-}  // namespace
-
-void apply_input_specs(Model& model, FileKind kind, const std::vector<std::string>& specs) {
+/// A list parameter becomes as many inputs as it is given specs, and a parameter with a default may be left out.
+void bind_inputs(Model& model, Context& context) {
   std::vector<InputSpec> parsed;
-  std::ranges::transform(specs, std::back_inserter(parsed), parse_input_spec);
-  Binder(model, kind).bind(parsed);
+  std::ranges::transform(context.settings.inputs, std::back_inserter(parsed), parse_input_spec);
+  Binder(model, identify(context.settings.source)).bind(parsed);
+  flatten_outputs(*model.graph);
+  if (context.record != nullptr) context.record->source = overview_of(model, context.settings.source);
+  model.producer_name = "suture";
+  model.opsets[""] = context.settings.opset;
 }
 
-void flatten_outputs(Graph& graph) {
-  std::vector<std::pair<Value*, OutputSlot>> outputs;
-  for (Value* value : graph.outputs()) outputs.emplace_back(value, graph.output_slot(outputs.size()));
-  while (!graph.outputs().empty()) graph.remove_output(graph.outputs().size() - 1);
-  for (auto& [value, slot] : outputs) {
-    if (slot.name.empty())
-      slot.name = outputs.size() == 1 ? "output" : fmt::format("output_{}", graph.outputs().size());
-    add_flattened(graph, *value, std::move(slot));
-  }
-}
-
-void name_outputs(Graph& graph, const std::vector<std::string>& names) {
+void name_outputs(Model& model, Context& context) {
+  Graph& graph = *model.graph;
+  const std::vector<std::string>& names = context.settings.output_names;
   if (names.size() > graph.outputs().size()) {
     fail(Status::usage, "there are {} --output names, but the model has {} outputs", names.size(),
          graph.outputs().size());
@@ -200,4 +183,20 @@ void name_outputs(Graph& graph, const std::vector<std::string>& names) {
   }
 }
 
+const RegisterPass inputs{{
+    .name = "bind_inputs",
+    .guarantee = "each input is one tensor with a name, a dtype and a shape",
+    .run = bind_inputs,
+    .changes_graph = false,
+}};
+
+const RegisterPass outputs{{
+    .name = "name_outputs",
+    .guarantee = "the outputs have the names asked for",
+    .run = name_outputs,
+    .applies = [](const Model&, const Context& context) { return !context.settings.output_names.empty(); },
+    .changes_graph = false,
+}};
+
+}  // namespace
 }  // namespace suture

@@ -35,8 +35,8 @@ bool is_argument(const Node& node) { return node.is("prim::Constant") || node.is
 
 }  // namespace
 
-std::vector<Leftover> find_leftovers(const Model& model, const Reasons& reasons) {
-  std::vector<Leftover> leftovers;
+std::vector<Unlowered> find_leftovers(const Model& model, const Reasons& reasons) {
+  std::vector<Unlowered> leftovers;
   std::map<std::pair<std::string, std::string>, std::size_t> positions;
   walk(*model.graph, [&](const Node& node) {
     const auto cause = reasons.find(node.origin);
@@ -46,7 +46,7 @@ std::vector<Leftover> find_leftovers(const Model& model, const Reasons& reasons)
     const auto [position, is_new] = positions.try_emplace({node.signature().name, reason}, leftovers.size());
     if (is_new)
       leftovers.push_back({.op = node.signature().name, .reason = reason, .rule_to_start_from = rule_for(node)});
-    Leftover& leftover = leftovers[position->second];
+    Unlowered& leftover = leftovers[position->second];
     ++leftover.count;
     const std::string& place = node.origin && !node.origin->source.empty() ? node.origin->source : node.name;
     constexpr std::size_t most_places = 3;
@@ -55,7 +55,7 @@ std::vector<Leftover> find_leftovers(const Model& model, const Reasons& reasons)
       leftover.places.push_back(place);
     }
   });
-  std::ranges::stable_partition(leftovers, [](const Leftover& each) { return !each.reason.empty(); });
+  std::ranges::stable_partition(leftovers, [](const Unlowered& each) { return !each.reason.empty(); });
   return leftovers;
 }
 

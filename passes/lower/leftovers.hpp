@@ -6,6 +6,6 @@
 namespace suture::lowering {
 
 /// Groups the placeholders in a lowered model: the causes first, in the order of the graph.
-std::vector<Leftover> find_leftovers(const Model& model, const Reasons& reasons);
+std::vector<Unlowered> find_leftovers(const Model& model, const Reasons& reasons);
 
 }  // namespace suture::lowering

@@ -30,15 +30,6 @@ std::string take_metadata(Model& model, std::string_view key) {
   return value;
 }
 
-BuildContext context_for(const RuleSet& rules, const ExampleSizes& examples) {
-  return {.lowerings = &rules,
-          .evaluate = [](Value& value) -> std::optional<Tensor> {
-            const auto results = evaluate({&value});
-            return results ? std::optional(results->front()) : std::nullopt;
-          },
-          .example_size = [examples](Dim size) { return size_in_example(size, examples); }};
-}
-
 /// One walk over the model, which builds a new graph.
 class Lowering {
  public:
@@ -181,23 +172,26 @@ class Lowering {
 
 }  // namespace
 
-std::vector<Leftover> lower(Model& model, const RuleSet& user_rules, Report& report) {
-  RuleSet rules = user_rules;
+std::vector<Unlowered> lower(Model& model, Context& context) {
+  RuleSet rules = context.settings.rules;
   rules.add(built_in_rules(Phase::lower));
-  BuildContext context = context_for(rules, example_sizes(model));
+  BuildContext building = context.for_rules();
+  building.lowerings = &rules;
+  building.evaluate = evaluate_one;
+  building.target_opset = model.opset();
+  building.example_size = [examples = example_sizes(model)](Dim size) { return size_in_example(size, examples); };
   take_metadata(model, example_sizes_key);
-  if (model.opsets.contains("")) context.target_opset = model.opsets.at("");
   const bool is_for_inference = take_metadata(model, "suture.training") == "1";
 
   // Reads of a weight are folded as constants, so one that turns out to be written needs another walk.
   for (std::vector<const Value*> state;;) {
-    Lowering lowering(model, context, is_for_inference, state);
+    Lowering lowering(model, building, is_for_inference, state);
     const std::size_t known = state.size();
     for (const Value* weight : lowering.written_weights()) {
       if (std::ranges::find(state, weight) == state.end()) state.push_back(weight);
     }
     if (state.size() > known) continue;
-    lowering.finish(report);
+    lowering.finish(context.report);
     std::swap(model.graph, lowering.graph);
     return find_leftovers(model, lowering.reasons());
   }

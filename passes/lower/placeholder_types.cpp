@@ -51,7 +51,7 @@ class Excerpt {
 
 }  // namespace
 
-bool infer_by_lowering(Node& node, const RuleSet& user_rules) {
+bool infer_by_lowering(Node& node, const Settings& settings) {
   Excerpt excerpt;
   const Node* copy = may_give_no_tensor(node) ? nullptr : excerpt.add(node);
   if (!copy) return false;
@@ -63,7 +63,8 @@ bool infer_by_lowering(Node& node, const RuleSet& user_rules) {
   }
   try {
     Report unread;
-    if (!lower(excerpt.model, user_rules, unread).empty()) return false;
+    Context context(settings, unread);
+    if (!lower(excerpt.model, context).empty()) return false;
   } catch (const Error& error) {
     if (error.status() != Status::model) throw;
     return false;
@@ -78,6 +79,10 @@ bool infer_by_lowering(Node& node, const RuleSet& user_rules) {
     type.shape->pop_back();
   }
   return true;
+}
+
+std::vector<Contradiction> infer_with_placeholders(Model& model, const Settings& settings) {
+  return infer_model(model, {.unknown_operator = [&](Node& node) { return infer_by_lowering(node, settings); }});
 }
 
 }  // namespace suture

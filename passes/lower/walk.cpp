@@ -5,8 +5,8 @@
 #include "analysis/shapes/infer.hpp"
 #include "ir/clone.hpp"
 #include "ir/placeholder.hpp"
+#include "passes/lower/example.hpp"
 #include "passes/lower/functionalize.hpp"
-#include "passes/lower/illustration.hpp"
 #include "rewrite/builder/onnx_call.hpp"
 #include "rewrite/builder/torch_call.hpp"
 
@@ -101,7 +101,7 @@ void Walk::run_nodes(const Graph& graph) {
     Objects results;
     try {
       results = run_node(node);
-      illustrate(*this, node, mark, results);
+      record_example(*this, node, mark, results);
     } catch (Declined& declined) {
       heap.undo(checkpoint);
       heap.expire(checkpoint, heap.checkpoint());

@@ -189,8 +189,9 @@ class FloatConversion {
     } else if (recast_.to == DType::float16 &&
                (signature.name.ends_with("uantizeLinear") || signature.name.starts_with("QLinear"))) {
       // The scales of quantized tensors are too small for float16.
-    } else if (signature.family != Signature::Family::onnx || !node.subgraphs().empty() || recast_.suits(node) ||
-               std::ranges::any_of(node.inputs(), is_sequence) || std::ranges::any_of(node.outputs(), is_sequence)) {
+    } else if (signature.family != Signature::Family::onnx || !node.subgraphs().empty() ||
+               recast_.suits(node, editor_.context.target) || std::ranges::any_of(node.inputs(), is_sequence) ||
+               std::ranges::any_of(node.outputs(), is_sequence)) {
       recast_.nodes.insert(&node);
     }
   }

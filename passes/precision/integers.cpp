@@ -166,7 +166,8 @@ void apply(const Editor& editor, const edits::NarrowInt64& edit) {
     const auto is_plain = [](const Value* value) { return value == nullptr || value->type.is_tensor(); };
     const bool is_candidate = node.signature().family == Signature::Family::onnx && node.subgraphs().empty() &&
                               !reads_sizes(node) && std::ranges::all_of(node.inputs(), is_plain) &&
-                              std::ranges::all_of(node.outputs(), is_plain) && recast.suits(node);
+                              std::ranges::all_of(node.outputs(), is_plain) &&
+                              recast.suits(node, editor.context.target);
     if (!is_candidate) return;
     if (!is_safe(node, bounds)) return void(++unproven);
     recast.nodes.insert(order.emplace_back(&node));

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "diagnostics/faults.hpp"
+#include "ir/ops/bindings.hpp"
 #include "ir/ops/traits.hpp"
 #include "passes/edit/weights.hpp"
-#include "passes/legalize/kernels.hpp"
 #include "support/fail.hpp"
 
 namespace suture::editing {
@@ -139,16 +139,16 @@ bool is_indifferent(const Use& use) { return use.user->is("Cast") || has_trait(*
 
 bool Recast::applies_to(const Type& type) const { return std::ranges::count(from, element_dtype(type)) > 0; }
 
-bool Recast::suits(const Node& node) const {
+bool Recast::suits(const Node& node, const Target& target) const {
   Bindings bindings = bindings_of(node);
-  const bool was_usable = is_usable(node, bindings);
+  const bool was_usable = target.accepts(node, bindings);
   bool changes = false;
   for (Binding& binding : bindings) {
     if (std::ranges::count(from, binding.dtype) == 0 || !admits(binding.parameter, to)) continue;
     binding.dtype = to;
     changes = true;
   }
-  return changes && (!was_usable || is_usable(node, bindings));
+  return changes && (!was_usable || target.accepts(node, bindings));
 }
 
 bool Recast::is_wanted_by(const Use& use) const {

@@ -21,7 +21,7 @@ struct Recast {
   /// Whether it is one of `from`, or a sequence of such.
   bool applies_to(const Type& type) const;
   /// Whether a standard node can run in the new dtype, and has anything to change.
-  bool suits(const Node& node) const;
+  bool suits(const Node& node, const Target& target) const;
   /// Whether this reader of a value is to get it in the new dtype.
   bool is_wanted_by(const Use& use) const;
 };

@@ -1,4 +1,5 @@
-#include "passes/precision/widen.hpp"
+#include "ir/bodies.hpp"
+#include "pipeline/pass.hpp"
 
 namespace suture {
 namespace {
@@ -42,12 +43,18 @@ struct Conversion {
   }
 };
 
-}  // namespace
-
-void convert_floats(Model& model, DType from, DType to) {
-  const auto convert = [&](Graph& graph) { Conversion{from, to}.apply(graph); };
-  walk_graphs(*model.graph, convert);
-  for (Function& function : model.functions) walk_graphs(*function.body, convert);
+void widen(Model& model, Context& /*context*/) {
+  for (const DType half : {DType::float16, DType::bfloat16}) {
+    for (Graph* body : bodies_of(model))
+      walk_graphs(*body, [&](Graph& graph) { Conversion{half, DType::float32}.apply(graph); });
+  }
 }
 
+const RegisterPass pass{{
+    .name = "widen",
+    .guarantee = "everything that was float16 or bfloat16 is float32",
+    .run = widen,
+}};
+
+}  // namespace
 }  // namespace suture

@@ -63,7 +63,7 @@ void remove_repeats(Node& node, FaultLog& log) {
     }
     const std::string problem = fmt::format("it has the attribute {} twice", later->name);
     if (*first == *later) {
-      log.mend(fault::malformed_node, place_of(node), problem);
+      log.repair(fault::malformed_node, place_of(node), problem);
     } else {
       log.refuse(fault::malformed_node, place_of(node), problem + ", with two values. Remove one of them.");
     }
@@ -80,8 +80,8 @@ void repair_attribute_kinds(Node& node, FaultLog& log) {
     if (parameter == nullptr || fits(attribute.value, *parameter)) continue;
     const std::string problem = fmt::format("attribute {} is of the wrong type", attribute.name);
     if (auto value = converted(attribute.value, *parameter)) {
-      log.mend(fault::attribute_type, place_of(node), problem);
-      const Illustration illustration(fault::attribute_type.name, node);
+      log.repair(fault::attribute_type, place_of(node), problem);
+      const RecordedExample example(log.examples(), fault::attribute_type.name, node);
       attribute.value = std::move(*value);
     } else {
       log.refuse(fault::attribute_type, place_of(node), problem + ", and cannot be converted. Export the model again.");

@@ -131,8 +131,8 @@ void repair_baked_batch(Model& model, FaultLog& log) {
   }
   for (const std::size_t index : changed) {
     Node& reshape = *nodes[index];
-    if (!log.mend(fault::baked_batch, place_of(reshape), "its target has 1 where the batch size belongs")) continue;
-    const Illustration illustration(fault::baked_batch.name, reshape);
+    if (!log.repair(fault::baked_batch, place_of(reshape), "its target has 1 where the batch size belongs")) continue;
+    const RecordedExample example(log.examples(), fault::baked_batch.name, reshape);
     keep_batch(reshape);
     log.report().note("Assumed that the samples of a batch are to be treated alike, each on its own.");
   }

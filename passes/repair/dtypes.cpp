@@ -97,8 +97,8 @@ void DtypeRepair::unify(Node& node, const std::vector<std::size_t>& indices) {
       std::ranges::all_of(indices, can_be_prevailing)) {
     common = prevailing_float_;
   }
-  const Illustration illustration(fault::mixed_dtypes.name, node);
-  log_->mend(fault::mixed_dtypes, place_of(node), fmt::format("{}", fmt::join(dtypes, " meets ")));
+  const RecordedExample example(log_->examples(), fault::mixed_dtypes.name, node);
+  log_->repair(fault::mixed_dtypes, place_of(node), fmt::format("{}", fmt::join(dtypes, " meets ")));
   log_->report().note(fmt::format("Assumed {} where {}.", common, fmt::join(dtypes, " meets ")));
   for (const std::size_t index : indices) cast_input(node, index, common);
   const Signature& signature = node.signature();
@@ -115,9 +115,9 @@ void DtypeRepair::mend_inputs(Node& node) {
     const Parameter* parameter = node.signature().input_at(index);
     if (parameter == nullptr || dtype_of(node.input(index)) == DType::undefined) continue;
     if (const auto wanted = admitted_instead(node, index)) {
-      const Illustration illustration(fault::operand_dtype.name, node);
-      log_->mend(fault::operand_dtype, place_of(node),
-                 fmt::format("its input {} is {}, not {}", parameter->name, dtype_of(node.input(index)), *wanted));
+      const RecordedExample example(log_->examples(), fault::operand_dtype.name, node);
+      log_->repair(fault::operand_dtype, place_of(node),
+                   fmt::format("its input {} is {}, not {}", parameter->name, dtype_of(node.input(index)), *wanted));
       cast_input(node, index, *wanted);
     }
     if (!parameter->type_variable.empty()) by_variable[parameter->type_variable].push_back(index);
@@ -129,7 +129,7 @@ void DtypeRepair::mend_subgraph_outputs(Node& node) {
   const auto agree = [&](Graph& graph, std::size_t index, DType wanted) {
     const DType given = dtype_of(graph.exit().input(index));
     if (given == wanted || !is_plain(given) || !is_plain(wanted)) return;
-    log_->mend(fault::mixed_dtypes, place_of(graph), fmt::format("output {} is {}, not {}", index, given, wanted));
+    log_->repair(fault::mixed_dtypes, place_of(graph), fmt::format("output {} is {}, not {}", index, given, wanted));
     cast_input(graph.exit(), index, wanted);
     graph.output_slot(index).declared.dtype = wanted;
     has_unified_ = true;

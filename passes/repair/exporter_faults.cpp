@@ -27,11 +27,11 @@ bool is_accumulating_index_put(const Node& scatter) {
 
 void sum_repeated_indices(Node& scatter, FaultLog& log) {
   constexpr int opset_with_reduction = 16;
-  if (!log.mend(fault::index_put_accumulate, place_of(scatter),
-                "of the values for a repeated index, only one is added")) {
+  if (!log.repair(fault::index_put_accumulate, place_of(scatter),
+                  "of the values for a repeated index, only one is added")) {
     return;
   }
-  const Illustration illustration(fault::index_put_accumulate.name, scatter);
+  const RecordedExample example(log.examples(), fault::index_put_accumulate.name, scatter);
   scatter.set_signature(
       *onnx_signature("ScatterND", std::max(scatter.signature().since_version, opset_with_reduction)));
   scatter.set_attribute("reduction", "add");
@@ -56,8 +56,8 @@ void repair_exporter_faults(Model& model, FaultLog& log) {
     walk(*body, [&](Node& node) {
       if (is_from_pytorch && is_accumulating_index_put(node)) sum_repeated_indices(node, log);
       if (!has_false_spatial(node)) return;
-      log.mend(fault::batch_norm_spatial, place_of(node), "it has spatial=0, but statistics per channel");
-      const Illustration illustration(fault::batch_norm_spatial.name, node);
+      log.repair(fault::batch_norm_spatial, place_of(node), "it has spatial=0, but statistics per channel");
+      const RecordedExample example(log.examples(), fault::batch_norm_spatial.name, node);
       node.remove_attribute("spatial");
     });
   }

@@ -1,40 +1,8 @@
-#include <algorithm>
-
-#include "passes/repair/repair.hpp"
-#include "pipeline/stage.hpp"
+#include "ir/placeholder.hpp"
+#include "pipeline/pass.hpp"
 
 namespace suture {
 namespace {
-
-bool lacks_dtype(const Type& type) {
-  return type.kind == Type::Kind::unknown || (type.is_tensor() && type.dtype == DType::undefined);
-}
-bool lacks_rank(const Type& type) { return type.is_tensor() && !type.shape; }
-
-constexpr std::string_view unranked =
-    "its rank is neither declared nor to be inferred. ONNX's checker asks for one, though ONNX Runtime does not. "
-    "Declare it, or pass --skip unknown_rank.";
-
-void examine_input(const Value& input, FaultLog& log) {
-  const bool is_opaque = input.annotations && !input.annotations->other_fields.empty();
-  if (lacks_dtype(input.type) && !is_opaque) {
-    log.refuse(fault::input_type, "input " + input.name, "it has no dtype. Declare one, or export the model again.");
-  } else if (lacks_rank(input.type)) {
-    log.refuse(fault::unknown_rank, "input " + input.name, std::string(unranked));
-  }
-}
-
-void examine_output(const OutputSlot& slot, const Type& actual, FaultLog& log) {
-  const std::string place = "output " + slot.name;
-  if (!lacks_dtype(slot.declared) && !lacks_rank(slot.declared)) return;
-  if (lacks_dtype(slot.declared) && lacks_dtype(actual)) {
-    log.refuse(fault::output_type, place, "its dtype is neither declared nor to be inferred. Declare it.");
-  } else if (!slot.declared.shape && (lacks_rank(actual) || actual.kind == Type::Kind::unknown)) {
-    log.refuse(fault::unknown_rank, place, std::string(unranked));
-  } else {
-    log.mend(fault::output_type, place, lacks_dtype(slot.declared) ? "it has no dtype" : "it has no shape");
-  }
-}
 
 void keep_declared_sizes(const Type& declared, Type& actual) {
   if (!declared.shape || !actual.shape || declared.shape->size() != actual.shape->size()) return;
@@ -43,19 +11,29 @@ void keep_declared_sizes(const Type& declared, Type& actual) {
   }
 }
 
-}  // namespace
-
-void repair_interface(Model& model, FaultLog& log) {
-  const Stage stage("repair", log.report());
+void declare_outputs(Model& model, Context& context) {
+  FaultLog& log = context.log;
   const Graph& graph = *model.graph;
-  for (const Value* input : graph.inputs()) examine_input(*input, log);
-  // Where inference cannot tell a size, the model's word stands, unless it has been caught out elsewhere.
-  const bool is_trusted = !log.has_met(fault::stale_value_info) && !log.has_met(fault::output_type);
-  for (std::size_t index = 0; index < graph.outputs().size(); ++index) {
-    Value& output = *graph.outputs()[index];
-    examine_output(graph.output_slot(index), output.type, log);
-    if (is_trusted && output.producer() != nullptr) keep_declared_sizes(graph.output_slot(index).declared, output.type);
+  // Where inference cannot find a size, the declared one is kept, unless other declarations have proved wrong.
+  const bool is_trusted = !log.has_found(fault::stale_value_info) && !log.has_found(fault::output_type);
+  for (std::size_t index = 0; Value* output : graph.outputs()) {
+    const auto& [name, declared, annotations] = graph.output_slot(index++);
+    if (lacks_dtype(declared) && !lacks_dtype(output->type)) {
+      log.repair(fault::output_type, "output " + name, "it has no dtype");
+    } else if (declared.is_tensor() && !declared.shape && output->type.shape) {
+      log.repair(fault::output_type, "output " + name, "it has no shape");
+    }
+    if (is_trusted && output->producer() != nullptr) keep_declared_sizes(declared, output->type);
   }
 }
 
+const RegisterPass pass{{
+    .name = "declare_outputs",
+    .guarantee = "each output is declared with the dtype and shape that it is computed with",
+    .run = declare_outputs,
+    .applies = [](const Model& model, const Context&) { return !has_placeholders(model); },
+    .changes_graph = false,
+}};
+
+}  // namespace
 }  // namespace suture

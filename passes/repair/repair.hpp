@@ -4,8 +4,8 @@
 #include "diagnostics/faults.hpp"
 #include "ir/model.hpp"
 
-// The repairs that come after reading, in the order that `fix` runs them. Each tells the log what it finds, and leaves
-// a healthy model as it is. Nodes may be left at another opset than the model's, so `retarget` must follow.
+// The repairs that come after reading, in the order that `fix` runs them. Each records what it finds in the log, and
+// leaves a healthy model as it is. Nodes may be left at another opset than the model's, so `legalize` must follow.
 namespace suture {
 
 /// Names, dead nodes of unknown operators, and initializers listed as inputs.
@@ -20,10 +20,7 @@ void repair_exporter_faults(Model& model, FaultLog& log);
 /// Lets a Reshape follow the batch size, where a 1 in its target makes the model fail at every other.
 void repair_baked_batch(Model& model, FaultLog& log);
 
-/// Infers every type, with casts where dtypes do not fit together, and tells of the declarations that were wrong.
-void repair_types(Model& model, InferOptions::Existing existing, FaultLog& log);
-
-/// Settles what the model declares of its outputs, once nothing more will change.
-void repair_interface(Model& model, FaultLog& log);
+/// Infers every type, adds casts where dtypes disagree, and corrects wrong declarations. Returns what still conflicts.
+std::vector<Contradiction> repair_types(Model& model, InferOptions::Existing existing, FaultLog& log);
 
 }  // namespace suture

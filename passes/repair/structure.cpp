@@ -13,11 +13,11 @@ namespace {
 
 /// The writer names every graph and makes the names of nodes unique, so there is only the telling to do.
 void report_names(const Graph& graph, FaultLog& log) {
-  if (graph.name.empty()) log.mend(fault::unnamed_graph, place_of(graph), "it has no name");
+  if (graph.name.empty()) log.repair(fault::unnamed_graph, place_of(graph), "it has no name");
   std::unordered_set<std::string_view> seen(graph.node_count());
   for (const Node& node : graph) {
     if (node.name.empty() || seen.insert(node.name).second) continue;
-    log.mend(fault::duplicate_node_name, place_of(node), "an earlier node has the same name");
+    log.repair(fault::duplicate_node_name, place_of(node), "an earlier node has the same name");
   }
 }
 
@@ -30,8 +30,8 @@ void remove_dead_placeholders(const Model& model, Graph& graph, FaultLog& log) {
   remove_dead_code(graph);
   for (const Node* node : placeholders) {
     if (!node->is_erased() || node->is("prim::Constant") || node->is("prim::ListConstruct")) continue;
-    log.mend(fault::dead_unknown_node, place_of(*node),
-             fmt::format("{} is no standard operator, and nothing reads its result", node->signature().name));
+    log.repair(fault::dead_unknown_node, place_of(*node),
+               fmt::format("{} is no standard operator, and nothing reads its result", node->signature().name));
   }
 }
 
@@ -39,7 +39,7 @@ void make_weights_constant(Graph& graph, FaultLog& log) {
   for (std::size_t index = graph.inputs().size(); index-- > 0;) {
     const Value& input = *graph.inputs()[index];
     if (input.initializer() == nullptr) continue;
-    if (!log.mend(fault::initializer_as_input, "input " + input.name, "it is a weight, which no runtime can fold")) {
+    if (!log.repair(fault::initializer_as_input, "input " + input.name, "it is a weight, which no runtime can fold")) {
       continue;
     }
     graph.remove_input(index);

@@ -5,8 +5,8 @@
 
 #include "analysis/shapes/infer.hpp"
 #include "diagnostics/example_recorder.hpp"
+#include "ir/inline_functions.hpp"
 #include "passes/repair/dtypes.hpp"
-#include "passes/repair/inline_functions.hpp"
 #include "passes/repair/repair.hpp"
 
 namespace suture {
@@ -45,8 +45,8 @@ void forget_stale_outputs(Graph& graph, FaultLog& log) {
     OutputSlot& slot = graph.output_slot(index);
     const Type& actual = graph.outputs()[index]->type;
     if (!is_stale(slot.declared, actual)) continue;
-    log.mend(graph.owner() != nullptr ? fault::stale_value_info : fault::output_type, "output " + slot.name,
-             difference(slot.declared, actual));
+    log.repair(graph.owner() != nullptr ? fault::stale_value_info : fault::output_type, "output " + slot.name,
+               difference(slot.declared, actual));
     // Where only the dtype was wrong and inference knows no shape, the declared one is all there is.
     Type kept = actual;
     if (!kept.shape) kept.shape = slot.declared.shape;
@@ -68,8 +68,8 @@ void align_slopes(Node& node, FaultLog& log) {
   const auto& shape = node.input(0)->type.shape;
   if (!shape || shape->size() < 3 || (*shape)[1] != count || shape->back() == count || !shape->back().is_named())
     return;
-  log.mend(fault::prelu_slope, place_of(node), "it has a slope per channel, but they line up with the last axis");
-  const Illustration illustration(fault::prelu_slope.name, node);
+  log.repair(fault::prelu_slope, place_of(node), "it has a slope per channel, but they line up with the last axis");
+  const RecordedExample example(log.examples(), fault::prelu_slope.name, node);
   Ints sizes(shape->size() - 1, 1);
   sizes.front() = slope.element_count();
   Value& old = *node.input(1);
@@ -112,19 +112,9 @@ bool inline_faulty_functions(Model& model, const std::vector<Contradiction>& con
   return true;
 }
 
-void report_contradiction(const Contradiction& found, FaultLog& log) {
-  // A branch that is never taken may well be ill-shaped, as in what PyTorch writes for squeeze.
-  if (found.node->graph().owner() != nullptr) {
-    log.report().note(fmt::format("If it is reached, {} will fail: {}.", place_of(*found.node), found.message));
-  } else {
-    log.refuse(fault::shape_mismatch, place_of(*found.node),
-               found.message + ". It cannot run; check the sizes of the model's inputs, or export it again.");
-  }
-}
-
 }  // namespace
 
-void repair_types(Model& model, InferOptions::Existing existing, FaultLog& log) {
+std::vector<Contradiction> repair_types(Model& model, InferOptions::Existing existing, FaultLog& log) {
   Graph& graph = *model.graph;
   const Declarations declarations =
       existing == InferOptions::Existing::distrust ? declarations_in(graph) : Declarations{};
@@ -139,15 +129,15 @@ void repair_types(Model& model, InferOptions::Existing existing, FaultLog& log) 
       contradictions = infer_model(model, {existing});
     } while (inline_faulty_functions(model, contradictions, log.report()));
     dtypes.restore_outputs(graph);
-    for (const Contradiction& remaining : contradictions) report_contradiction(remaining, log);
   }
 
   for (const auto& [value, declared] : declarations) {
     if (is_stale(declared, value->type)) {
-      log.mend(fault::stale_value_info, "value " + value->name, difference(declared, value->type));
+      log.repair(fault::stale_value_info, "value " + value->name, difference(declared, value->type));
     }
   }
   walk_graphs(graph, [&](Graph& each) { forget_stale_outputs(each, log); });
+  return contradictions;
 }
 
 }  // namespace suture

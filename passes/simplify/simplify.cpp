@@ -1,14 +1,13 @@
 // Runs the steps and the rules in rounds, until a round finds nothing. Each is linear in the size of the graph.
-#include "passes/simplify/simplify.hpp"
-
 #include <algorithm>
 
 #include "analysis/aliasing/aliases.hpp"
 #include "analysis/shapes/infer.hpp"
+#include "ir/bodies.hpp"
 #include "ir/dead_code.hpp"
-#include "passes/legalize/retarget.hpp"
+#include "passes/legalize/legalize.hpp"
 #include "passes/simplify/steps.hpp"
-#include "pipeline/stage.hpp"
+#include "pipeline/pass.hpp"
 #include "rewrite/built_in.hpp"
 #include "rewrite/drivers/greedy.hpp"
 
@@ -34,8 +33,8 @@ std::int64_t growth_allowance(Graph& graph) {
 
 class Simplifier {
  public:
-  Simplifier(Model& model, const Names& skip, Report& report)
-      : model_(model), graph_(*model.graph), skip_(skip), report_(report) {}
+  Simplifier(Model& model, Context& context)
+      : model_(model), graph_(*model.graph), context_(context), skip_(context.settings.skip), report_(context.report) {}
 
   void run() {
     sweep();
@@ -71,9 +70,10 @@ class Simplifier {
   }
 
   void apply_rules(int opset) {
-    const GreedyOptions options{.context = {.target_opset = opset}, .skip = skip_};
+    GreedyOptions options{.context = context_.for_rules(), .skip = skip_};
+    options.context.target_opset = opset;
     const std::size_t rewrites = rewrite_greedily(graph_, built_in_rules(Phase::simplify), options, report_);
-    if (rewrites > 0 && opset >= oldest_target_opset) retarget(model_, opset, report_);
+    if (rewrites > 0 && opset >= oldest_target_opset) legalize(model_, opset, context_);
     changes_ += rewrites;
   }
 
@@ -89,6 +89,7 @@ class Simplifier {
 
   Model& model_;
   Graph& graph_;
+  Context& context_;
   const Names& skip_;
   Report& report_;
   std::size_t changes_ = 0;
@@ -117,14 +118,14 @@ void spell_out_constants(Graph& body, int opset) {
 }
 
 /// As a model of its own, about whose inputs nothing is known, since every call may differ.
-void simplify_function(Function& function, const Names& skip, Report& report) {
+void simplify_function(Function& function, Context& context) {
   if (!function.opsets.contains("") || !nodes_touched_by_writes(*function.body).empty()) return;
   Model model{.graph = std::move(function.body), .opsets = function.opsets};
   for (Value* input : model.graph->inputs()) input->type = {};
   walk(*model.graph, [](const Node& node) {
     for (Value* output : node.outputs()) output->type = {};
   });
-  Simplifier simplifier(model, skip, report);
+  Simplifier simplifier(model, context);
   if (refers_to_attributes(*model.graph)) {
     simplifier.tidy();
   } else {
@@ -135,15 +136,21 @@ void simplify_function(Function& function, const Names& skip, Report& report) {
   function.body = std::move(model.graph);
 }
 
-}  // namespace
-
-void simplify(Model& model, const Names& skip, Report& report) {
-  const Stage stage("simplify", report);
+void simplify(Model& model, Context& context) {
+  context.nodes_before_simplify = count_nodes(model);
   if (!nodes_touched_by_writes(*model.graph).empty()) {
-    return report.note("The model was not simplified, because some of its placeholders write in place.");
+    return context.report.note("The model was not simplified, because some of its placeholders write in place.");
   }
-  for (Function& function : model.functions) simplify_function(function, skip, report);
-  Simplifier(model, skip, report).run();
+  for (Function& function : model.functions) simplify_function(function, context);
+  Simplifier(model, context).run();
 }
 
+const RegisterPass pass{{
+    .name = "simplify",
+    .guarantee = "the model computes the same results with fewer nodes, in the same opset",
+    .run = simplify,
+    .is_optional = true,
+}};
+
+}  // namespace
 }  // namespace suture

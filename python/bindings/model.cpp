@@ -14,6 +14,7 @@ void bind_options(nb::module_& module) {
   nb::class_<WriteOptions>(module, "WriteOptions")
       .def(nb::init())
       .def_rw("skip", &WriteOptions::skip)
+      .def_rw("assumptions", &WriteOptions::assumptions)
       .def_rw("keep_placeholders", &WriteOptions::keep_placeholders)
       .def_rw("verify", &WriteOptions::verify);
   nb::class_<ExportOptions, WriteOptions>(module, "ExportOptions")

@@ -122,7 +122,7 @@ Command& Command::words(const std::string& name, const std::string& value_names,
 }
 
 void Command::runs(std::function<Status()> action) {
-  app_->add_flag("--timing", "Print the time of each stage");
+  app_->add_flag("--timing", "Print the time of each pass");
   app_->callback([chosen = chosen_, action = std::move(action)] { *chosen = action; });
 }
 

@@ -130,7 +130,7 @@ void add_edit(Program& program) {
   add_storage_edits(command);
   command.option("--rules", options.rule_files, "Rules that tell the types of custom operators; may be repeated",
                  "FILE");
-  add_verify_options(command, options);
+  add_write_options(command, options);
   command.runs([] { return files.print(edit(files.source, files.destination, chosen, options)); });
 }
 

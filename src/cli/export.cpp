@@ -21,7 +21,7 @@ void add_export(Program& program) {
       .negation("--no-simplify", options.simplify, "Leave out `simplify`")
       .option("--keep-placeholders", options.keep_placeholders, "Write the model even if placeholders remain");
   add_rule_options(command, options);
-  add_verify_options(command, options);
+  add_write_options(command, options);
   command.runs([] { return files.print(export_model(files.source, files.destination, options)); });
 }
 

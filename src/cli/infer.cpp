@@ -14,7 +14,7 @@ void add_infer(Program& program) {
   files.add_to(command, "The ONNX file");
   command.option("--input", options.inputs, "Other sizes for an input, as NAME:DTYPE[DIMS]; may be repeated", "SPEC")
       .option("--rules", options.rule_files, "Rules that tell the types of custom operators; may be repeated", "FILE");
-  add_verify_options(command, options);
+  add_write_options(command, options);
   command.runs([] { return files.print(infer(files.source, files.destination, options)); });
 }
 

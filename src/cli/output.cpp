@@ -52,7 +52,7 @@ Timing::~Timing() {
   const std::chrono::duration<double> total = std::chrono::steady_clock::now() - start_;
   times_.entries.push_back({"total", total.count()});
   for (const auto& [name, seconds] : times_.entries)
-    std::fputs(fmt::format("{:<10}{:8.3f} s\n", name, seconds).c_str(), stderr);
+    std::fputs(fmt::format("{:<16}{:8.3f} s\n", name, seconds).c_str(), stderr);
 }
 
 void Conversion::add_to(Command& command, const std::string& source_help, bool needs_destination) {
@@ -86,8 +86,10 @@ void add_verify_options(Command& command, VerifyOptions& options, const std::str
               "On a mismatch, save the piece in which it arises, with its inputs", "FOLDER");
 }
 
-void add_verify_options(Command& command, WriteOptions& options, const std::string& other_data) {
-  command.option("--verify", options.verify, "Write the model only if it gives the same results as the original");
+void add_write_options(Command& command, WriteOptions& options, const std::string& other_data) {
+  command.option("--assume", options.assumptions, "State an assumption that a refusal named; may be repeated", "NAME")
+      .option("--print-after", options.print_after, "Print the graph after this pass, or after `all`", "PASS")
+      .option("--verify", options.verify, "Write the model only if it gives the same results as the original");
   add_verify_options(command, options.verification, other_data);
 }
 
@@ -97,7 +99,7 @@ void add_assume_opset(Command& command, int& opset) {
 
 void add_rule_options(Command& command, WriteOptions& options) {
   command.option("--rules", options.rule_files, "A file of your own rules; may be repeated", "FILE")
-      .option("--skip", options.skip, "A rule, repair or step to leave out; may be repeated", "NAME");
+      .option("--skip", options.skip, "A pass, rule, repair or step to leave out; may be repeated", "NAME");
 }
 
 }  // namespace suture::cli

@@ -40,8 +40,8 @@ struct Conversion {
 void add_rule_options(Command& command, WriteOptions& options);
 /// Adds `--data`, `--rtol`, `--atol`, `--seed` and `--save-mismatch`.
 void add_verify_options(Command& command, VerifyOptions& options, const std::string& other_data = "");
-/// Adds those and `--verify`.
-void add_verify_options(Command& command, WriteOptions& options, const std::string& other_data = "");
+/// Adds those, `--verify`, `--assume` and `--print-after`.
+void add_write_options(Command& command, WriteOptions& options, const std::string& other_data = "");
 
 void add_assume_opset(Command& command, int& opset);
 

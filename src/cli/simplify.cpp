@@ -16,7 +16,7 @@ void add_simplify(Program& program) {
   files.add_to(command, "The ONNX file");
   command.option("--skip", options.skip, "A step or rule to leave out; may be repeated", "NAME")
       .option("--rules", options.rule_files, "Rules that tell the types of custom operators; may be repeated", "FILE");
-  add_verify_options(command, options);
+  add_write_options(command, options);
   command.runs([] {
     const SimplifyReport report = simplify(files.source, files.destination, options);
     const Status status = files.print(report);

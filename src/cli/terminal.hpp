@@ -18,7 +18,7 @@ std::string painted(std::string text, Colour colour, std::FILE* stream);
 
 /// Once a command has run for a second, keeps a line on stderr with its stage and time. The line is gone between
 /// stages, which is when commands print.
-class Progress : StageListener {
+class Progress : Observer {
  public:
   static bool is_wanted();
 

@@ -1,134 +1,23 @@
 #include "suture/infer.hpp"
 
-#include <fmt/ranges.h>
-
-#include <algorithm>
-#include <ranges>
-#include <unordered_map>
-#include <unordered_set>
-
-#include "analysis/shapes/infer.hpp"
-#include "commands/in_memory.hpp"
-#include "commands/stages.hpp"
-#include "formats/input_spec.hpp"
-#include "ir/dim/relations.hpp"
-#include "passes/lower/placeholder_types.hpp"
-#include "pipeline/stage.hpp"
-#include "support/fail.hpp"
-#include "verify/verify.hpp"
+#include "commands/command.hpp"
+#include "pipeline/files.hpp"
 
 namespace suture {
-namespace {
 
-void resize_input(Graph& graph, const std::string& text) {
-  const InputSpec spec = parse_input_spec(text);
-  const auto found = std::ranges::find(graph.inputs(), spec.name, &Value::name);
-  if (found == graph.inputs().end()) {
-    fail(Status::usage, "--input {}: the model has no input {}. Its inputs are: {}", text, spec.name,
-         fmt::join(graph.inputs() | std::views::transform(&Value::name), ", "));
-  }
-  Type& type = (*found)->type;
-  if (!type.is_tensor() || (spec.dtype && spec.dtype != type.dtype)) {
-    fail(Status::usage, "--input {}: {} is {}, and only its sizes can change", text, spec.name, type);
-  }
-  if (!spec.shape) fail(Status::usage, "--input {}: give its sizes too, as in {}:{}", text, spec.name, type);
-  if (type.shape && type.shape->size() != spec.shape->size()) {
-    fail(Status::usage, "--input {}: {} has {} axes: it is {}", text, spec.name, type.shape->size(), type);
-  }
-  type.shape = spec.shape;
-}
-
-/// Calls `visit` with the type of every input and result, in subgraphs too.
-void for_each_type(Graph& graph, const std::function<void(Type&)>& visit) {
-  walk_graphs(graph, [&](const Graph& each) {
-    for (Value* input : each.inputs()) visit(input->type);
-    for (const Node& node : each) {
-      for (Value* output : node.outputs()) visit(output->type);
-    }
-  });
-}
-
-/// A file can say that two sizes are equal only by name. These are the names that ONNX's own inference makes up.
-void name_fresh_sizes(Graph& graph) {
-  std::unordered_set<Dim> taken;
-  for_each_type(graph, [&](const Type& type) {
-    if (type.shape) std::ranges::copy_if(*type.shape, std::inserter(taken, taken.end()), &Dim::is_named);
-  });
-  std::size_t count = 0;
-  std::unordered_map<Dim, Dim> names;
-  const auto named = [&](Dim size) {
-    if (size.is_named()) return size;
-    const auto [entry, is_new] = names.try_emplace(size);
-    while (is_new && (entry->second == 0 || taken.contains(entry->second)))
-      entry->second = Dim::symbol(fmt::format("unk__{}", count++));
-    return entry->second;
-  };
-  for_each_type(graph, [&](Type& type) {
-    if (!type.shape) return;
-    for (Dim& size : *type.shape) {
-      if (!size.is_named()) size = follows_from_sizes(size) ? size.substitute(named) : named(size);
-    }
-  });
-}
-
-std::string place_of(const Node& node) {
-  const std::string& op = node.signature().name;
-  if (!node.name.empty()) return fmt::format("{} '{}'", op, node.name);
-  return node.outputs().empty() ? op : fmt::format("the {} that gives '{}'", op, node.output().name);
-}
-
-[[noreturn]] void reject(const std::vector<Contradiction>& contradictions) {
-  constexpr std::size_t max_shown = 10;
-  std::string text;
-  for (const auto& [node, message] : contradictions | std::views::take(max_shown))
-    text += fmt::format("\n  {}: {}", place_of(*node), message);
-  if (contradictions.size() > max_shown) text += fmt::format("\n  and {} more", contradictions.size() - max_shown);
-  fail(Status::model,
-       "the model cannot run with inputs of these types:{}\n`suture check` tells whether `suture fix` can mend it.",
-       text);
-}
-
-void note_untyped_values(const Graph& graph, Report& report) {
-  std::size_t count = 0;
-  const Node* first = nullptr;
-  walk(graph, [&](const Node& node) {
-    if (node.signature().domain == "prim") return;
-    count += std::ranges::count_if(node.outputs(), [](const Value* output) {
-      return !output->uses().empty() && !output->type.element && !output->type.is_ranked();
-    });
-    if (count > 0 && !first) first = &node;
-  });
-  if (first)
-    report.note(
-        fmt::format("The rank or dtype of {} of the values is unknown, starting at {}.", count, place_of(*first)));
-}
-
-}  // namespace
-
-void infer(Model& model, const RuleSet& rules, const ShapeOptions& options, Report& report) {
-  const Stage stage("infer", report);
-  Graph& graph = *model.graph;
-  for (const std::string& spec : options.inputs) resize_input(graph, spec);
-  const auto contradictions =
-      infer_model(model, {.unknown_operator = [&](Node& node) { return infer_by_lowering(node, rules); }});
-  if (!contradictions.empty()) reject(contradictions);
-  // What an output declared was for the old sizes.
-  for (std::size_t index = 0; index < graph.outputs().size() && !options.inputs.empty(); ++index) {
-    if (std::optional<Shape>& shape = graph.output_slot(index).declared.shape)
-      std::ranges::generate(*shape, Dim::fresh);
-  }
-  name_fresh_sizes(graph);
-  note_untyped_values(graph, report);
+Command infer_command(const ShapeOptions& options, const RuleSet& rules) {
+  Command command(options, Settings::Goal::preserve, rules);
+  command.settings.inputs = options.inputs;
+  // Only other input sizes can make a node invalid.
+  command.passes = {"read", "annotate", {"validate", !options.inputs.empty()}, "verify", "write"};
+  return command;
 }
 
 Report infer(const std::string& source, const std::string& destination, const ShapeOptions& options) {
-  const RuleSet rules = load_rules(options);
-  Report report;
+  Command command = infer_command(options);
   require_onnx(source);
-  Model model = read_model(source, FileKind::onnx, report);
-  infer(model, rules, options, report);
-  verify_if_asked(model, source, options, report);
-  save(model, destination, report);
+  Report report;
+  command.run(source, destination, report);
   return report;
 }
 

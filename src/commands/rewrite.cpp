@@ -1,29 +1,34 @@
 #include "suture/rewrite.hpp"
 
+#include "commands/command.hpp"
 #include "commands/rewrite_torchscript.hpp"
-#include "commands/stages.hpp"
-#include "passes/rewrite/apply_rules.hpp"
+#include "formats/read.hpp"
+#include "passes/legalize/legalize.hpp"
 #include "support/fail.hpp"
-#include "verify/verify.hpp"
 
 namespace suture {
 
+Command rewrite_command(const RewriteOptions& options, RewriteReport& report, const RuleSet& rules) {
+  if (options.opset != 0) require_opset(options.opset);
+  Command command(options, Settings::Goal::preserve, rules);
+  command.settings.opset = options.opset;
+  command.settings.dry_run = options.dry_run;
+  command.settings.explain = options.explain;
+  command.rewrite_report = &report;
+  command.passes = {"read", "rewrite", "validate", "verify", {"write", !options.dry_run}};
+  return command;
+}
+
 RewriteReport rewrite(const std::string& source, const std::string& destination, const RewriteOptions& options) {
-  const RuleSet rules = load_rules(options);
-  const FileKind kind = identify(source);
-  if (kind == FileKind::exported_program) {
-    fail(Status::usage, "{} is a torch.export file, which suture does not write. Use `suture export --rules` for it.",
-         source);
-  }
   RewriteReport report;
-  if (kind == FileKind::torchscript) {
-    script::rewrite(source, destination, rules, options, report);
-    return report;
+  Command command = rewrite_command(options, report);
+  switch (identify(source)) {
+    case FileKind::onnx: command.run(source, destination, report); break;
+    case FileKind::torchscript: script::rewrite(source, destination, command.settings, report); break;
+    case FileKind::exported_program:
+      fail(Status::usage, "{} is a torch.export file, which suture does not write. Use `suture export --rules` for it.",
+           source);
   }
-  Model model = read_model(source, kind, report);
-  rewrite(model, rules, options, report);
-  verify_if_asked(model, source, options, report);
-  if (!options.dry_run) save(model, destination, report);
   return report;
 }
 

@@ -5,7 +5,8 @@
 #include <algorithm>
 
 #include "formats/containers/zip.hpp"
-#include "inspect/report/record.hpp"
+#include "pipeline/files.hpp"
+#include "pipeline/record.hpp"
 #include "pipeline/stage.hpp"
 #include "rewrite/builder/torch_call.hpp"
 #include "rewrite/drivers/rewriter.hpp"
@@ -80,6 +81,7 @@ Outcome apply(const std::string& source, Calls calls, const RuleSet& rules, cons
   std::ranges::stable_partition(methods, [](const exchange::Method& each) { return each.path == "forward"; });
   Outcome outcome{calls};
   if (!methods.empty()) outcome.before = outcome.after = interface_of(methods.front());
+  ExampleRecorder* examples = Record::current() != nullptr ? &Record::current()->examples : nullptr;
   std::string_view path;
   Rewriter rewriter(rules, options, outcome.report, [&](const Node& node) { return place_in_method(node, path); });
   for (const exchange::Method& method : methods) {
@@ -88,7 +90,7 @@ Outcome apply(const std::string& source, Calls calls, const RuleSet& rules, cons
     Target target(graph);
     const bool is_repeated = calls == Calls::inlined && &method != &methods.front();
     if (!is_repeated) count_operators(graph.graph, outcome.before);
-    if (rewriter.run(graph.graph, {.script = &target},
+    if (rewriter.run(graph.graph, {.examples = examples, .script = &target},
                      is_repeated ? Rewriter::Novelty::repeated : Rewriter::Novelty::fresh) > 0) {
       outcome.plans[method.function] = plan_for(graph);
     }
@@ -104,7 +106,7 @@ Outcome apply(const std::string& source, Calls calls, const RuleSet& rules, cons
 
 Outcome best_outcome(const std::string& source, const RuleSet& rules, const RewriteOptions& options,
                      RewriteReport& report) {
-  const Stage stage("rewrite", report);
+  const Stage stage("rewrite", &report);
   // Inlining makes the file larger and slower to load.
   Outcome outcome = apply(source, Calls::kept, rules, options);
   if (!outcome.is_complete) outcome = apply(source, Calls::inlined, rules, options);
@@ -123,6 +125,14 @@ void record(std::optional<Overview> Record::* side, Overview overview, const std
   Record::current()->*side = std::move(overview);
 }
 
+void verify(const std::string& source, const std::string& result, const Settings& settings, Report& report) {
+  const Stage stage("verify", &report);
+  Report ignored;
+  const Model model = read_model(result, FileKind::torchscript, ignored);
+  Context context(settings, report, Record::current());
+  require_same(compare_with_original(source, {model, result}, settings), context);
+}
+
 void copy_file(const std::string& from, const std::string& to) {
   const std::shared_ptr<const File> file = File::open(from);
   PendingFile copy(to);
@@ -132,20 +142,21 @@ void copy_file(const std::string& from, const std::string& to) {
 
 }  // namespace
 
-void rewrite(const std::string& source, const std::string& destination, const RuleSet& rules,
-             const RewriteOptions& options, RewriteReport& report) {
+void rewrite(const std::string& source, const std::string& destination, const Settings& settings,
+             RewriteReport& report) {
+  const RewriteOptions options{settings, settings.dry_run, settings.explain, settings.opset};
   if (destination.ends_with(".onnx")) {
     fail(Status::usage,
          "{} is TorchScript, and so is what `rewrite` makes of it. For ONNX, use `suture export --rules`.", source);
   }
   if (options.opset != 0) fail(Status::usage, "--opset is for ONNX files, and {} is TorchScript.", source);
-  const Outcome outcome = best_outcome(source, with_in_place_forms(rules), options, report);
+  const Outcome outcome = best_outcome(source, with_in_place_forms(settings.rules), options, report);
   record(&Record::source, outcome.before, source);
   if (options.dry_run && !options.verify) return;
   const auto deliver = [&](const std::string& result) {
-    verify_if_asked(result, source, options, report);
+    if (options.verify) verify(source, result, settings, report);
     if (options.dry_run) return;
-    const Stage stage("write", report);
+    const Stage stage("write", &report);
     copy_file(result, destination);
     report.inputs = outcome.after.inputs;
     report.outputs = outcome.after.outputs;

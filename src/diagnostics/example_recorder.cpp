@@ -8,9 +8,7 @@
 namespace suture {
 namespace {
 
-thread_local Gallery* current = nullptr;
-
-/// A rewrite may leave a whole branch of the graph dead, of which the start tells enough.
+/// A rewrite may leave a whole branch of the graph dead. Showing its last nodes is enough.
 constexpr std::size_t most_replaced_nodes = 40;
 
 /// The roots, and the nodes that only they need.
@@ -49,15 +47,7 @@ void name_inputs(const Excerpt& before, const Excerpt& after) {
 
 }  // namespace
 
-Gallery::Gallery() : outer_(std::exchange(current, this)) {}
-
-Gallery::~Gallery() { current = outer_; }
-
-bool Gallery::is_open() { return current != nullptr; }
-
-bool Gallery::wants(std::string_view name) { return is_open() && !current->examples_.contains(name); }
-
-void Gallery::add(std::string_view name, Excerpt before, Excerpt after) {
+void ExampleRecorder::add(std::string_view name, Excerpt before, Excerpt after) {
   Graph& graph = *after.graph;
   name_inputs(before, after);
   remove_dead_code(graph);
@@ -68,22 +58,23 @@ void Gallery::add(std::string_view name, Excerpt before, Excerpt after) {
     for (std::size_t index = 0; index < graph.outputs().size(); ++index)
       graph.output_slot(index).name = before.graph->output_slot(index).name;
   }
-  current->examples_.emplace(name, Example{std::move(before.graph), std::move(after.graph)});
+  examples_.emplace(name, Example{std::move(before.graph), std::move(after.graph)});
 }
 
-void Gallery::add_replacement(std::string_view name, const std::vector<Node*>& roots, const std::vector<Node*>& built,
-                              std::span<Value* const> old_values, std::span<Value* const> new_values) {
+void ExampleRecorder::add_replacement(std::string_view name, const std::vector<Node*>& roots,
+                                      const std::vector<Node*>& built, std::span<Value* const> old_values,
+                                      std::span<Value* const> new_values) {
   add(name, excerpt(replaced_nodes(roots, new_values), old_values), excerpt({built.begin(), built.end()}, new_values));
 }
 
-const Gallery::Example* Gallery::find(std::string_view name) const {
+const ExampleRecorder::Example* ExampleRecorder::find(std::string_view name) const {
   const auto found = examples_.find(name);
   return found == examples_.end() ? nullptr : &found->second;
 }
 
-Illustration::Illustration(std::string_view name, const Node& node)
-    : name_(name), graph_(&node.graph()), previous_(node.previous()), next_(node.next()) {
-  if (name.empty() || !Gallery::wants(name) || !node.subgraphs().empty()) return;
+RecordedExample::RecordedExample(ExampleRecorder* recorder, std::string_view name, const Node& node)
+    : recorder_(recorder), name_(name), graph_(&node.graph()), previous_(node.previous()), next_(node.next()) {
+  if (name.empty() || recorder == nullptr || recorder->find(name) != nullptr || !node.subgraphs().empty()) return;
   std::vector<Value*> results;
   for (Value* output : node.outputs()) {
     if (output->uses().empty()) continue;
@@ -93,8 +84,8 @@ Illustration::Illustration(std::string_view name, const Node& node)
   if (!results.empty()) before_ = excerpt({&node}, results);
 }
 
-Illustration::~Illustration() {
-  if (!before_.graph || std::uncaught_exceptions() > 0 || !Gallery::wants(name_)) return;
+RecordedExample::~RecordedExample() {
+  if (!before_.graph || std::uncaught_exceptions() > 0) return;
   std::vector<const Node*> nodes;
   for (const Node* node = previous_ != nullptr ? previous_->next() : &*graph_->begin();
        node != nullptr && node != next_ && !node->is_exit(); node = node->next()) {
@@ -104,7 +95,7 @@ Illustration::~Illustration() {
   results.reserve(readers_.size());
   for (const auto& [user, index] : readers_) results.push_back(user->input(index));
   Excerpt after = excerpt(std::move(nodes), results);
-  if (to_text(*after.graph) != to_text(*before_.graph)) Gallery::add(name_, std::move(before_), std::move(after));
+  if (to_text(*after.graph) != to_text(*before_.graph)) recorder_->add(name_, std::move(before_), std::move(after));
 }
 
 }  // namespace suture

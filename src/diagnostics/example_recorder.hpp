@@ -2,53 +2,46 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "ir/excerpt.hpp"
 
 namespace suture {
 
-/// While it lives, the passes on its thread give it one instance of each rule, lowering and repair that they apply.
-/// Without one, they copy nothing.
-class Gallery {
+/// Records one before/after subgraph per rule, lowering and repair, for the report.
+class ExampleRecorder {
  public:
   struct Example {
     std::unique_ptr<Graph> before;
     std::unique_ptr<Graph> after;
   };
 
-  Gallery();
-  Gallery(const Gallery&) = delete;
-  Gallery& operator=(const Gallery&) = delete;
-  ~Gallery();
-
-  static bool is_open();
-  /// `name` is that of the change in `Report::changes`.
-  static bool wants(std::string_view name);
-  /// Only for a name that it wants. Drops from `after` what its outputs do not need, and names inputs that have no
-  /// name.
-  static void add(std::string_view name, Excerpt before, Excerpt after);
-  /// Likewise, for a rewrite that is about to replace `roots` by `built`, which is in the graph already.
-  static void add_replacement(std::string_view name, const std::vector<Node*>& roots, const std::vector<Node*>& built,
-                              std::span<Value* const> old_values, std::span<Value* const> new_values);
-
+  /// `name` is the key in `Report::changes`. Null if no example has been recorded for it.
   const Example* find(std::string_view name) const;
 
+  /// Drops the dead nodes of `after`, and names the inputs that have no name.
+  void add(std::string_view name, Excerpt before, Excerpt after);
+  /// For a rewrite that is about to replace `roots` by `built`, which is in the graph already.
+  void add_replacement(std::string_view name, const std::vector<Node*>& roots, const std::vector<Node*>& built,
+                       std::span<Value* const> old_values, std::span<Value* const> new_values);
+
  private:
-  Gallery* outer_;
   std::map<std::string, Example, std::less<>> examples_;
 };
 
-/// Gives the gallery a node as it is now, and whatever stands in its place when this ends. An empty name gives nothing.
-class Illustration {
+/// Records a change made in place: the node as it is now, and whatever has replaced it when this goes out of scope.
+class RecordedExample {
  public:
-  Illustration(std::string_view name, const Node& node);
-  Illustration(const Illustration&) = delete;
-  Illustration& operator=(const Illustration&) = delete;
-  ~Illustration();
+  /// Does nothing if `recorder` is null or `name` is empty.
+  RecordedExample(ExampleRecorder* recorder, std::string_view name, const Node& node);
+  RecordedExample(const RecordedExample&) = delete;
+  RecordedExample& operator=(const RecordedExample&) = delete;
+  ~RecordedExample();
 
  private:
+  ExampleRecorder* recorder_;
   std::string_view name_;
-  /// Without a graph if none is wanted.
+  /// Has no graph if nothing is being recorded.
   Excerpt before_;
   const Graph* graph_;
   const Node* previous_;

@@ -7,32 +7,41 @@
 
 namespace suture {
 
-bool FaultLog::mend(const FaultKind& kind, std::string place, std::string message) {
+bool FaultLog::repair(const FaultKind& kind, std::string place, std::string message) {
   const bool is_skipped = skips(kind);
   if (is_skipped && kind.harm != FaultKind::Harm::loads) {
     refuse(kind, std::move(place), fmt::format("{}. The model is invalid with --skip {}.", message, kind.name));
     return true;
   }
-  tell(kind, std::move(place), std::move(message), !is_skipped);
+  record(kind, std::move(place), std::move(message), !is_skipped);
   if (!is_skipped) ++report_->changes[std::string(kind.name)];
   return !is_skipped;
 }
 
 void FaultLog::refuse(const FaultKind& kind, std::string place, std::string message) {
-  tell(kind, std::move(place), std::move(message), false);
+  record(kind, std::move(place), std::move(message), false);
   if (kind.harm == FaultKind::Harm::loads && skips(kind)) return;
   refused_.push_back(report_->faults.back());
   status_ = std::max(status_, kind.harm == FaultKind::Harm::unreadable ? Status::file : Status::model);
 }
 
-void FaultLog::tell(const FaultKind& kind, std::string place, std::string message, bool is_mended) {
-  // A name in a model could otherwise pass for a line of ours.
+void FaultLog::record(const FaultKind& kind, std::string place, std::string message, bool is_repaired) {
+  // A name in a model could otherwise pass for a line of suture's own output.
   std::ranges::replace(place, '\n', ' ');
   std::ranges::replace(message, '\n', ' ');
-  report_->faults.push_back({std::string(kind.name), std::move(place), std::move(message), is_mended});
+  report_->faults.push_back({std::string(kind.name), std::move(place), std::move(message), is_repaired});
 }
 
-bool FaultLog::has_met(const FaultKind& kind) const {
+void FaultLog::refuse_on_error(const FaultKind& kind, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    if (error.status() != Status::model) throw;
+    refuse(kind, "the model", error.what());
+  }
+}
+
+bool FaultLog::has_found(const FaultKind& kind) const {
   return std::ranges::find(report_->faults, kind.name, &Fault::name) != report_->faults.end();
 }
 

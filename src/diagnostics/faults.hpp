@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,9 @@
 // The faults that ONNX files arrive with. Their names are promised to users; docs/repairs.md describes each.
 namespace suture {
 
+class ExampleRecorder;
+
+/// The code of a diagnostic.
 struct FaultKind {
   enum class Harm : std::uint8_t {
     /// A model with it is valid, so its repair may be skipped.
@@ -56,6 +60,8 @@ inline constexpr FaultKind stale_value_info{"stale_value_info"};
 inline constexpr FaultKind mixed_dtypes{"mixed_dtypes"};
 inline constexpr FaultKind operand_dtype{"operand_dtype"};
 inline constexpr FaultKind shape_mismatch{"shape_mismatch"};
+inline constexpr FaultKind invalid_argument{"invalid_argument"};
+inline constexpr FaultKind dead_branch{"dead_branch"};
 inline constexpr FaultKind missing_kernel{"missing_kernel", FaultKind::Harm::loads};
 inline constexpr FaultKind baked_batch{"baked_batch", FaultKind::Harm::loads};
 inline constexpr FaultKind index_put_accumulate{"index_put_accumulate", FaultKind::Harm::loads};
@@ -70,27 +76,33 @@ inline constexpr FaultKind data_short{"data_short", FaultKind::Harm::unreadable}
 
 }  // namespace fault
 
-/// Where faults are told as they are found. Finding goes on past those that cannot be mended, so that the user learns
-/// of all at once.
+/// Collects faults as they are found. The search goes on past those that cannot be repaired, so that the user sees all
+/// of them at once.
 class FaultLog {
  public:
   using Names = std::set<std::string, std::less<>>;
 
-  explicit FaultLog(Report& report, Names skip = {}) : report_(&report), skip_(std::move(skip)) {}
+  explicit FaultLog(Report& report, Names skip = {}, ExampleRecorder* examples = nullptr)
+      : report_(&report), skip_(std::move(skip)), examples_(examples) {}
 
   Report& report() const { return *report_; }
+  /// Null unless a report is being written.
+  ExampleRecorder* examples() const { return examples_; }
   bool skips(const FaultKind& kind) const { return skip_.contains(kind.name); }
 
-  /// Tells of a fault that can be mended, and says whether to mend it. A skipped one that would leave the model invalid
-  /// counts as refused, and is mended all the same so that the search can go on.
-  bool mend(const FaultKind& kind, std::string place, std::string message);
-  /// Tells of one that cannot. The message ends with what the user can do. Skipping one that loads lets it pass.
+  /// Records a fault that can be repaired, and returns whether to repair it. If skipping it would leave the model
+  /// invalid, it counts as refused, and is still repaired so that the search can go on.
+  bool repair(const FaultKind& kind, std::string place, std::string message);
+  /// Records a fault that cannot be repaired; `message` ends with the next step. A harmless one can be skipped.
   void refuse(const FaultKind& kind, std::string place, std::string message);
 
-  /// Tells of one that another stage has mended and counted, or has left as harmless.
-  void tell(const FaultKind& kind, std::string place, std::string message, bool is_mended);
+  /// Records a fault that a pass has already repaired and counted, or has left because it is harmless.
+  void record(const FaultKind& kind, std::string place, std::string message, bool is_repaired);
 
-  bool has_met(const FaultKind& kind) const;
+  /// Runs work that throws an Error at the first fault of the model, and records that fault as refused.
+  void refuse_on_error(const FaultKind& kind, const std::function<void()>& work);
+
+  bool has_found(const FaultKind& kind) const;
   bool has_refused() const { return status_ != Status::ok; }
   /// Throws an Error that lists what was refused, if anything was.
   void stop_if_refused(std::string_view path) const;
@@ -98,6 +110,7 @@ class FaultLog {
  private:
   Report* report_;
   Names skip_;
+  ExampleRecorder* examples_;
   std::vector<Fault> refused_;
   Status status_ = Status::ok;
 };

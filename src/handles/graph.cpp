@@ -24,7 +24,7 @@ void require_fit(ir::Node& node) {
   const Signature& signature = node.signature();
   if (signature.family != Signature::Family::onnx) return;
   if (std::ranges::count(signature.attributes, Parameter::Kind::graph, &Parameter::kind) > 0) return;
-  const std::optional<std::string> reason = misfit(node, signature);
+  const std::optional<std::string> reason = signature_mismatch(node, signature);
   if (!reason) return;
   node.graph().erase(node);
   fail(Status::usage, "in the model's opset, {} {}", signature.name, *reason);

@@ -55,7 +55,7 @@ std::vector<Occurrence> Model::match(std::string_view pattern) const {
     state.types().prepare();
     // Guards may build nodes, so they get a copy.
     const ir::Model copy = state.copy();
-    if (state.is_edited) detail::require_whole_nodes(copy, report);
+    if (state.is_edited) detail::require_well_formed(copy, report);
     const Originals originals(state, *copy.graph);
     std::vector<Occurrence> occurrences;
     std::unordered_set<const ir::Node*> roots;

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "commands/repairs.hpp"
-#include "commands/stages.hpp"
+#include "diagnostics/faults.hpp"
 #include "formats/onnx/write.hpp"
 #include "handles/reporting.hpp"
 #include "handles/validity.hpp"
 #include "ir/clone.hpp"
 #include "ir/text.hpp"
+#include "pipeline/files.hpp"
 #include "support/fail.hpp"
 #include "support/pending_file.hpp"
 #include "support/temporary_folder.hpp"
@@ -33,8 +33,9 @@ Graph empty_graph(int opset) {
 Graph read(const std::string& path, std::string_view name, const ReadOptions& options) {
   Report report;
   return detail::reporting(report, [&] {
+    require_onnx(path);
     FaultLog log(report);
-    ir::Model model = read_for_repair(path, options, log);
+    ir::Model model = transcribe_onnx(path, log, options);
     log.stop_if_refused(name);
     return State::hold(std::move(model), Source::file, report);
   });
@@ -47,7 +48,7 @@ auto written(State& state, bool must_be_valid, const Write& write) {
   return detail::reporting(report, [&] {
     state.sources.require_unchanged();
     state.types().settle();
-    if (state.is_edited && must_be_valid) detail::require_loadable(state.copy(), report);
+    if (state.is_edited && must_be_valid) detail::require_valid(state.copy(), report);
     if (state.output_size_names.empty()) return write(state.model());
     const ir::Model named = state.copy();
     for (ir::Value* output : named.graph->outputs()) output->type = state.with_named_sizes(*output, output->type);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "commands/stages.hpp"
 #include "handles/firing.hpp"
 #include "rewrite/builder/onnx_call.hpp"
 #include "rewrite/language/text_rule.hpp"
@@ -59,14 +58,7 @@ const Operand& Match::operator[](const std::string& name) const {
   fail(Status::usage, "the match has no `{}`{}", name, suggestion(name, known));
 }
 
-RuleSet RuleList::for_pass(const Rules& given, const WriteOptions& options) {
-  RuleSet all;
-  for (const auto& rule : given.list_->rules.all()) {
-    if (!options.skip.contains(rule->label())) all.add(*rule);
-  }
-  all.add(load_rules(options));
-  return all;
-}
+const RuleSet& RuleList::of(const Rules& rules) { return rules.list_->rules; }
 
 RuleSet& RuleList::to_extend(Rules& rules) {
   if (rules.list_.use_count() > 1) rules.list_ = std::make_shared<RuleList>(*rules.list_);

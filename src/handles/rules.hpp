@@ -2,7 +2,6 @@
 
 #include "rewrite/rule.hpp"
 #include "suture/graph/rules.hpp"
-#include "suture/options.hpp"
 
 namespace suture::graph::detail {
 
@@ -10,8 +9,7 @@ namespace suture::graph::detail {
 struct RuleList {
   RuleSet rules;
 
-  /// Those of `given`, and then those of the files in the options, but for the ones to skip.
-  static RuleSet for_pass(const Rules& given, const WriteOptions& options);
+  static const RuleSet& of(const Rules& rules);
   /// Shared until it is added to.
   static RuleSet& to_extend(Rules& rules);
 };

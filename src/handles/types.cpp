@@ -78,7 +78,7 @@ void Types::refresh(ir::Node& node) {
     if (!each->subgraphs().empty() || (!is_standard(*each) && model_->function_called_by(*each))) return infer_all();
     if (!is_standard(*each)) continue;
     for (ir::Value* output : each->outputs()) output->type = {};
-    if (!misfit(*each, each->signature())) infer_node(*each);
+    if (!signature_mismatch(*each, each->signature())) infer_node(*each);
   }
 }
 

@@ -7,10 +7,10 @@
 // What a script's edits may have broken. Each puts the faults in the report, and throws an Error that lists them.
 namespace suture::graph::detail {
 
-/// The passes take it that each standard node has the inputs and attributes of its operator.
-void require_whole_nodes(const ir::Model& model, Report& report);
+/// Passes other than the repairs rely on each standard node having the inputs and attributes of its operator.
+void require_well_formed(const ir::Model& model, Report& report);
 
-/// All that a runtime would refuse the model for, but for custom operators. It changes the model.
-void require_loadable(ir::Model copy, Report& report);
+/// Refuses whatever a runtime would, except custom operators.
+void require_valid(ir::Model copy, Report& report);
 
 }  // namespace suture::graph::detail

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "commands/stages.hpp"
 #include "ir/placeholder.hpp"
 #include "ir/text.hpp"
+#include "pipeline/files.hpp"
 #include "support/spelling.hpp"
 
 namespace suture {

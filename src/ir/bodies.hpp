@@ -13,4 +13,11 @@ inline std::vector<Graph*> bodies_of(const Model& model) {
   return bodies;
 }
 
+/// In subgraphs and functions too.
+inline std::size_t count_nodes(const Model& model) {
+  std::size_t count = 0;
+  for (Graph* body : bodies_of(model)) walk_graphs(*body, [&](const Graph& graph) { count += graph.node_count(); });
+  return count;
+}
+
 }  // namespace suture

@@ -27,7 +27,7 @@ struct Function {
 struct Model {
   std::unique_ptr<Graph> graph = std::make_unique<Graph>();
   std::vector<Function> functions;
-  /// Has no default domain for a model that came from PyTorch, until `retarget` has run.
+  /// Has no default domain for a model that came from PyTorch, until `legalize` has run.
   Opsets opsets;
   /// 0 asks the writer for the lowest that the content needs.
   std::int64_t ir_version = 0;
@@ -38,6 +38,9 @@ struct Model {
   bool has_external_data = false;
   /// The ONNX file that it was read from, and then its data files, which the writer must not replace from under it.
   std::vector<std::shared_ptr<const File>> sources;
+
+  /// The version of the default domain, or `rule_opset` if the model imports none.
+  int opset() const { return opsets.contains("") ? opsets.at("") : rule_opset; }
 
   /// The local function that `node` calls, or null.
   const Function* function_called_by(const Node& node) const;

@@ -40,6 +40,18 @@ bool is_placeholder(const Model& model, const Node& node) {
   return node.signature().family != Signature::Family::onnx && model.function_called_by(node) == nullptr;
 }
 
+bool has_placeholders(const Model& model) {
+  bool found = false;
+  walk(*model.graph, [&](const Node& node) { found |= is_placeholder(model, node); });
+  return found;
+}
+
+bool has_pytorch_operators(const Model& model) {
+  bool found = false;
+  walk(*model.graph, [&](const Node& node) { found = found || is_torch_domain(node.signature().domain); });
+  return found;
+}
+
 bool has_effect(const Node& node) {
   return any_within(node, [](const Node& each) { return each.is("prim::RaiseException") || writes_itself(each); });
 }

@@ -14,6 +14,9 @@ inline constexpr int placeholder_form_version = 1;
 
 /// Whether the node is neither a standard ONNX operator nor a call of one of the model's functions.
 bool is_placeholder(const Model& model, const Node& node);
+bool has_placeholders(const Model& model);
+bool has_pytorch_operators(const Model& model);
+
 /// Whether the node matters even if nothing reads its results: it, or a node in it, writes in place or may.
 bool has_effect(const Node& node);
 /// Whether the node, or a node in it, draws random numbers, so that it may be neither folded nor merged with its twin.

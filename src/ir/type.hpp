@@ -47,4 +47,8 @@ bool contradicts(const Type& a, const Type& b);
 std::string format_as(const Type& type);
 std::string shape_text(const Shape& shape);
 
+inline bool lacks_dtype(const Type& type) {
+  return type.kind == Type::Kind::unknown || (type.is_tensor() && type.dtype == DType::undefined);
+}
+
 }  // namespace suture

@@ -5,24 +5,23 @@
 namespace suture {
 namespace {
 
-thread_local std::vector<StageListener*> listeners;
-thread_local int depth = 0;
+thread_local std::vector<Observer*> observers;
 
 }  // namespace
 
 Stage::Stage(std::string_view name, const Report* report) : name_(name), report_(report) {
-  if (depth++ > 0) return;
-  for (StageListener* listener : listeners) listener->begin(*this);
+  for (Observer* observer : observers) observer->begin(*this);
 }
 
 Stage::~Stage() {
-  if (--depth > 0) return;
-  for (StageListener* listener : listeners) listener->end(*this);
+  for (Observer* observer : observers) observer->end(*this);
 }
 
-StageListener::StageListener() { listeners.push_back(this); }
+Observer::Observer() { observers.push_back(this); }
 
-StageListener::~StageListener() { std::erase(listeners, this); }
+Observer::~Observer() { std::erase(observers, this); }
+
+const std::vector<Observer*>& Observer::all() { return observers; }
 
 void StageTimes::end(const Stage& stage) {
   const auto known = std::ranges::find(entries, stage.name(), &Entry::name);

@@ -8,12 +8,10 @@
 
 namespace suture {
 
-/// Marks one stage of a command while it lives, for the progress line, `--timing` and `--report`. A stage inside
-/// another counts as a part of that.
+/// Marks one pass, or one step of a command that has no passes, for the progress line, `--timing` and `--report`.
 class Stage {
  public:
   /// `name` must be a literal.
-  Stage(std::string_view name, const Report& report) : Stage(name, &report) {}
   explicit Stage(std::string_view name, const Report* report = nullptr);
   Stage(const Stage&) = delete;
   Stage& operator=(const Stage&) = delete;
@@ -30,20 +28,24 @@ class Stage {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-/// Hears of the stages on its thread while it lives.
-class StageListener {
+/// Is notified of every stage on its thread, for as long as it exists. Observers are found by thread, and not passed
+/// as arguments, because `with_report_file` wraps calls that know nothing of it.
+class Observer {
  public:
-  StageListener();
-  StageListener(const StageListener&) = delete;
-  StageListener& operator=(const StageListener&) = delete;
-  virtual ~StageListener();
+  Observer();
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  virtual ~Observer();
+
+  /// Those of this thread, the oldest first.
+  static const std::vector<Observer*>& all();
 
   virtual void begin(const Stage& /*stage*/) {}
   /// Also when the stage ends by an exception.
   virtual void end(const Stage& stage) = 0;
 };
 
-class StageTimes : StageListener {
+class StageTimes : Observer {
  public:
   struct Entry {
     std::string_view name;

@@ -7,7 +7,7 @@
 namespace suture {
 
 /// Rules that undo each other, such as a fusion and its expansion, belong to different phases.
-enum class Phase : std::uint8_t { lower, retarget, simplify };
+enum class Phase : std::uint8_t { lower, legalize, simplify };
 
 /// The rules of a phase: those of its rule files, and then those written in C++.
 const RuleSet& built_in_rules(Phase phase);

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "commands/stages.hpp"
 #include "ir/bodies.hpp"
 #include "ir/clone.hpp"
-#include "passes/repair/inline_functions.hpp"
+#include "ir/inline_functions.hpp"
+#include "ir/placeholder.hpp"
 #include "verify/runtime.hpp"
 
 namespace suture::verification {

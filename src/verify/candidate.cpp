@@ -1,6 +1,6 @@
 #include "verify/candidate.hpp"
 
-#include "commands/stages.hpp"
+#include "ir/placeholder.hpp"
 #include "torchscript/client.hpp"
 #include "verify/original.hpp"
 #include "verify/runtime.hpp"

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "analysis/shapes/infer.hpp"
-#include "commands/stages.hpp"
 #include "formats/onnx/write.hpp"
 #include "ir/clone.hpp"
+#include "pipeline/files.hpp"
 #include "support/temporary_folder.hpp"
 #include "torchscript/client.hpp"
 #include "verify/compare.hpp"

@@ -9,9 +9,9 @@
 #include <set>
 #include <utility>
 
-#include "commands/stages.hpp"
 #include "formats/containers/zip.hpp"
 #include "ir/placeholder.hpp"
+#include "pipeline/context.hpp"
 #include "support/fail.hpp"
 #include "verify/branches.hpp"
 #include "verify/reproducer.hpp"

@@ -88,5 +88,6 @@ def test_names_stay_text(tmp_path):
 def test_timing(tmp_path):
     done = call("fix", MODEL, "-o", tmp_path / "out.onnx", "--simplify", "--timing", "--quiet")
     times = {name: float(seconds) for name, seconds in re.findall(r"^(\w+) +(\d+\.\d+) s$", done.stderr, re.MULTILINE)}
-    assert list(times) == ["read", "repair", "lower", "retarget", "simplify", "write", "total"] and done.stdout == ""
+    passes = "read repair lower repair_lowered legalize simplify declare_outputs validate write total"
+    assert list(times) == passes.split() and done.stdout == ""
     assert times.pop("total") + 0.005 >= sum(times.values()) > 0

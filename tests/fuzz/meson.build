@@ -24,7 +24,7 @@ foreach name, parts : fuzz_targets
     'fuzz-' + name,
     [name + '.cpp'] + (has_libfuzzer and 'mutation' in parts ? ['mutation.cpp', parts['mutation']] : []),
     include_directories: includes,
-    link_with: [fuzz_entry] + parts['libraries'] + [layers['diagnostics'], layers['ir'], layers['support']],
+    link_with: [fuzz_entry] + parts['libraries'] + [layers['diagnostics'], layers['target'], layers['ir'], layers['support']],
     link_args: has_libfuzzer ? ['-fsanitize=fuzzer'] : [],
     dependencies: [fmt, onnx, zip],
   )

@@ -103,10 +103,11 @@ def test_export(tmp_path):
     assert report["verification"]["outcome"] == "same"
     assert [stage["name"] for stage in report["stages"]] == [
         "read",
+        "bind_inputs",
         "lower",
-        "retarget",
+        "legalize",
         "simplify",
-        "check",
+        "validate",
         "verify",
         "write",
     ]

@@ -89,7 +89,7 @@ void supply_partners(Passage& passage, Node& node, const Trace& trace, std::size
 void infer_with(const Editor& editor, Node& node, std::vector<Value*> inputs) {
   const std::vector<Value*> own(node.inputs().begin(), node.inputs().end());
   node.set_inputs(std::move(inputs));
-  const bool is_known = node.signature().family == Signature::Family::onnx || infer_by_lowering(node, editor.rules);
+  const bool is_known = node.signature().family == Signature::Family::onnx || infer_by_lowering(node, editor.options);
   const std::optional<std::string> misfit = infer_node(node);
   node.set_inputs(own);
   if (!is_known)

@@ -3,7 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <set>
+
+#include "ir/ops/attribute_values.hpp"
 
 namespace suture {
 namespace {
@@ -14,14 +15,36 @@ const Shape* shape_of(const Value* value) {
   return value != nullptr && value->type.shape ? &*value->type.shape : nullptr;
 }
 
+const Tensor* constant_integers(const Value* value) {
+  const Tensor* tensor = value != nullptr ? value->constant() : nullptr;
+  return tensor != nullptr && is_integer(tensor->dtype()) ? tensor : nullptr;
+}
+
+Fault attribute_fault(const Node& node) {
+  for (const auto& [name, value] : node.attributes) {
+    const AttributeValues* legal = attribute_values(node.signature().name, name);
+    if (legal == nullptr) continue;
+    if (const auto* word = std::get_if<std::string>(&value); word && std::ranges::count(legal->words, *word) == 0)
+      return fmt::format("{} is `{}`, but must be one of {}", name, *word, fmt::join(legal->words, ", "));
+    if (const auto* number = std::get_if<std::int64_t>(&value);
+        number && (*number < legal->min || *number > legal->max))
+      return fmt::format("{} is {}, but must be at {} {}", name, *number, *number < legal->min ? "least" : "most",
+                         *number < legal->min ? legal->min : legal->max);
+  }
+  return std::nullopt;
+}
+
 Fault axis_fault(const Node& node, const Shape& input) {
-  static const std::set<std::string_view> keeps_shape{"Hardmax",         "LayerNormalization", "LogSoftmax",
-                                                      "LpNormalization", "RMSNormalization",   "ScatterElements",
-                                                      "Softmax"};
-  const auto* axis = node.attribute<std::int64_t>("axis");
-  if (axis == nullptr || !keeps_shape.contains(node.signature().name)) return std::nullopt;
-  if (*axis >= -std::ssize(input) && *axis < std::ssize(input)) return std::nullopt;
-  return fmt::format("its input has {} axes, and so no axis {}", input.size(), *axis);
+  Ints axes;
+  if (const auto position = node.signature().input_index("axis"); position && constant_integers(node.input(*position)))
+    axes = node.input(*position)->constant()->ints();
+  if (const auto* axis = node.attribute<std::int64_t>("axis"); axis && axis_is_of_first_input(node.signature()))
+    axes = {*axis};
+  for (const std::int64_t axis : axes) {
+    if (axis < -std::ssize(input) || axis >= std::ssize(input))
+      return fmt::format("its input has {} axes, and so no axis {}", input.size(), axis);
+  }
+  return std::nullopt;
 }
 
 Fault window_fault(const Node& node, const Shape& input) {
@@ -51,32 +74,29 @@ Fault kernel_fault(const Node& node) {
   return fmt::format("kernel_shape is {}, but its weights are {}", kernel, *sizes);
 }
 
-/// In a branch, an index may be meant for other sizes.
+/// Only in the main graph, since in a branch an index may be meant for other sizes.
 Fault index_fault(const Node& node, const Shape& input) {
-  const Tensor* indices = node.is("Gather") && node.input(1) != nullptr ? node.input(1)->constant() : nullptr;
-  if (indices == nullptr || !is_integer(indices->dtype()) || node.graph().owner() != nullptr) return std::nullopt;
-  const auto given = node.attribute_or<std::int64_t>("axis", 0);
-  const std::int64_t axis = given < 0 ? given + std::ssize(input) : given;
-  const auto size = axis >= 0 && axis < std::ssize(input) ? input[axis].constant() : std::nullopt;
-  if (!size) return std::nullopt;
-  for (const std::int64_t index : indices->ints()) {
-    if (index < -*size || index >= *size) return fmt::format("the index {} is beyond a size of {}", index, *size);
+  const bool is_indexed = node.signature().input_index("indices") == 1 && node.signature().input_index("data") == 0;
+  const Tensor* indices = is_indexed && node.graph().owner() == nullptr ? constant_integers(node.input(1)) : nullptr;
+  if (indices == nullptr) return std::nullopt;
+  // GatherND and ScatterND have no `axis`: the last axis of their indices runs over the axes of the data.
+  const auto* axis = node.attribute<std::int64_t>("axis");
+  const std::int64_t axis_count = axis != nullptr || indices->shape().empty() ? 1 : indices->shape().back();
+  const std::int64_t first =
+      axis != nullptr ? *axis + (*axis < 0 ? std::ssize(input) : 0) : node.attribute_or<std::int64_t>("batch_dims", 0);
+  if (first < 0 || first > std::ssize(input) - axis_count) return std::nullopt;
+  for (std::int64_t position = 0; const std::int64_t index : indices->ints()) {
+    const auto size = input[first + (position++ % axis_count)].constant();
+    if (size && (index < -*size || index >= *size))
+      return fmt::format("the index {} is beyond a size of {}", index, *size);
   }
   return std::nullopt;
 }
 
-Fault resize_fault(const Node& node) {
-  const auto sizes = node.signature().input_index("sizes");
-  if (!node.is("Resize") || !sizes || node.input(*sizes) != nullptr || node.input(*sizes - 1) != nullptr)
-    return std::nullopt;
-  return "it has neither scales nor sizes";
-}
-
 }  // namespace
 
-std::optional<std::string> argument_fault(const Node& node) {
-  if (node.signature().family != Signature::Family::onnx) return std::nullopt;
-  if (Fault fault = resize_fault(node)) return fault;
+std::optional<std::string> invalid_argument(const Node& node) {
+  if (Fault fault = attribute_fault(node)) return fault;
   if (Fault fault = kernel_fault(node)) return fault;
   const Shape* input = shape_of(node.input(0));
   if (input == nullptr) return std::nullopt;

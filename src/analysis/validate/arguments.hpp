@@ -7,8 +7,8 @@
 
 namespace suture {
 
-/// Why a standard node, whose inputs have been inferred, could not run with its arguments. These are the faults that
-/// an edit or a rule easily makes, and that inference passes over since the result's type does not depend on them.
-std::optional<std::string> argument_fault(const Node& node);
+/// Why a standard node cannot run with its attributes, axes or constant indices. Inference does not see these faults,
+/// because the result's type does not depend on them. The node's inputs must be inferred.
+std::optional<std::string> invalid_argument(const Node& node);
 
 }  // namespace suture

@@ -152,7 +152,7 @@ class GraphDecoder {
     for (const AttributeProto& attribute : proto.attribute()) {
       const std::string& name = attribute.name();
       if (attribute.type() == AttributeProto::UNDEFINED) {
-        values_.log().mend(fault::attribute_type, place_of(node), fmt::format("attribute {} has no type", name));
+        values_.log().repair(fault::attribute_type, place_of(node), fmt::format("attribute {} has no type", name));
       }
       if (attribute.has_g()) {
         graph(attribute.g().SerializeAsString(), node.add_subgraph(name, std::make_unique<Graph>()), &scope);

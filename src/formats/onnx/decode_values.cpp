@@ -181,7 +181,7 @@ Type ValueDecoder::type(const onnx::ValueInfoProto& proto) {
   bool has_negative = false;
   Type result = type(proto.type(), has_negative);
   if (has_negative) {
-    log_.mend(fault::negative_dimension, "value " + proto.name(), "a negative size stands for an unknown one");
+    log_.repair(fault::negative_dimension, "value " + proto.name(), "a negative size stands for an unknown one");
   }
   return result;
 }

@@ -108,9 +108,10 @@ ExternalData::Source ExternalData::find(const std::string& location) {
   } else {
     const fs::path path = folder / *found;
     if (!is_stand_in && (*found != recorded || location.find('\\') != std::string::npos)) {
-      log_->mend(fault::data_path, place, fmt::format("the path is wrong here; the file is {}", path.string()));
+      log_->repair(fault::data_path, place, fmt::format("the path is wrong here; the file is {}", path.string()));
     }
-    if (fs::is_symlink(path)) log_->mend(fault::data_link, place, "it is a symbolic link, which ONNX's loader refuses");
+    if (fs::is_symlink(path))
+      log_->repair(fault::data_link, place, "it is a symbolic link, which ONNX's loader refuses");
     return {File::open(path), 0, is_stand_in};
   }
   return {};
@@ -137,7 +138,7 @@ void ExternalData::judge_stand_in(const std::string& location, const Source& sou
   }
   if (!given_path_.empty()) return;
   if (sources_.size() == 1 && source.file->size() == source.extent) {
-    log_->mend(fault::data_renamed, place, fmt::format("there is no such file, but {} has its very size", path));
+    log_->repair(fault::data_renamed, place, fmt::format("there is no such file, but {} has its very size", path));
     log_->report().note(fmt::format("Assumed that {} is the file that the model calls {}.", path, location));
   } else {
     log_->refuse(fault::data_missing, place,

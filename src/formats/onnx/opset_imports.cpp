@@ -49,7 +49,7 @@ std::vector<int> best_fitting(const std::vector<Node*>& nodes, std::string_view 
   keep_best(candidates, [&](int opset) {
     return std::ranges::count_if(nodes, [&](const Node* node) {
       const Signature* signature = onnx_signature(node->signature().op_type, opset, domain);
-      return signature == nullptr || misfit(*node, *signature).has_value();
+      return signature == nullptr || signature_mismatch(*node, *signature).has_value();
     });
   });
   return candidates;
@@ -88,7 +88,7 @@ int deduce(const std::vector<Node*>& nodes, const std::string& domain, const std
                fmt::format("{}; the nodes fit opsets {} and {}, in which {} differs. Choose with --assume-opset.",
                            problem, candidates.front(), candidates.back(), place_of(**doubtful)));
   } else {
-    log.mend(kind, import_of(domain), problem);
+    log.repair(kind, import_of(domain), problem);
     log.report().note(fmt::format("Assumed opset {}{}{}, which the nodes fit best.", candidates.back(),
                                   domain.empty() ? "" : " of ", domain));
   }
@@ -103,7 +103,7 @@ Opsets certain_opsets(const OpsetImports& imports, int assumed, FaultLog& log) {
     const auto [lowest, highest] = std::ranges::minmax(versions);
     const bool is_custom = newest_opset(domain) == 0;
     if (!is_custom && (lowest != highest || !is_known(domain, highest))) continue;
-    if (versions.size() > 1) log.mend(fault::duplicate_opset, import_of(domain), "it is there more than once");
+    if (versions.size() > 1) log.repair(fault::duplicate_opset, import_of(domain), "it is there more than once");
     opsets[domain] = static_cast<int>(std::clamp<std::int64_t>(highest, 1, INT32_MAX));
   }
   if (assumed > 0) opsets[""] = assumed;
@@ -123,7 +123,7 @@ void deduce_opsets(Model& model, const OpsetImports& imports, FaultLog& log) {
 
   for (const auto& [domain, nodes] : unsettled) {
     if (newest_opset(domain) == 0) {
-      log.mend(fault::missing_opset, import_of(domain), "it is missing");
+      log.repair(fault::missing_opset, import_of(domain), "it is missing");
       model.opsets[domain] = 1;
       continue;
     }

@@ -16,8 +16,8 @@ using onnx::ModelProto;
 void read_header(ModelProto& proto, Model& model, FaultLog& log) {
   model.ir_version = proto.ir_version();
   if (model.ir_version < oldest_ir_version || model.ir_version > newest_ir_version) {
-    log.mend(fault::ir_version, "the model",
-             fmt::format("it has IR version {}, and runtimes load 3 to {}", model.ir_version, newest_ir_version));
+    log.repair(fault::ir_version, "the model",
+               fmt::format("it has IR version {}, and runtimes load 3 to {}", model.ir_version, newest_ir_version));
     model.ir_version = 0;
   }
   model.producer_name = proto.producer_name();
@@ -35,7 +35,7 @@ void read_header(ModelProto& proto, Model& model, FaultLog& log) {
 void unlist_initializers(Graph& graph, bool must_be_listed, FaultLog& log) {
   for (const Value* weight : graph.initializers()) {
     if (weight->is_graph_input() || !must_be_listed) continue;
-    log.mend(fault::initializer_not_listed, "initializer " + weight->name, "IR version 3 needs it among the inputs");
+    log.repair(fault::initializer_not_listed, "initializer " + weight->name, "IR version 3 needs it among the inputs");
   }
   for (std::size_t index = graph.inputs().size(); index-- > 0;) {
     if (graph.inputs()[index]->initializer() != nullptr) graph.remove_input(index);
@@ -45,6 +45,8 @@ void unlist_initializers(Graph& graph, bool must_be_listed, FaultLog& log) {
 }  // namespace
 
 Model transcribe_onnx(const std::string& path, FaultLog& log, const ReadOptions& options) {
+  if (const int opset = options.assumed_opset; opset < 0 || opset > newest_opset())
+    fail(Status::usage, "--assume-opset {}: choose one from 1 to {}", opset, newest_opset());
   if (identify(path) != FileKind::onnx) {
     fail(Status::file, "{} is a PyTorch model, not an ONNX file. Convert it with `suture export`.", path);
   }

@@ -58,14 +58,14 @@ void Scope::define(Value& value) {
     awaited->second->replace_uses_with(value);
     if (early_ == nullptr) early_ = &value;
   } else if (value.producer() != nullptr && outer_ != nullptr && outer_->find(value.name) != nullptr) {
-    log_.mend(fault::value_assigned_twice, "value " + value.name, "a subgraph assigns a name of the graph around it");
+    log_.repair(fault::value_assigned_twice, "value " + value.name, "a subgraph assigns a name of the graph around it");
   }
 }
 
 void Scope::sort() {
   std::vector<Node*> cycle = sort_nodes(graph_);
   if (cycle.empty()) {
-    log_.mend(fault::unsorted_nodes, place_of(graph_), fmt::format("{} is read before it is computed", early_->name));
+    log_.repair(fault::unsorted_nodes, place_of(graph_), fmt::format("{} is read before it is computed", early_->name));
     return;
   }
   log_.refuse(fault::cycle, place_of(*cycle.front()),
@@ -89,9 +89,9 @@ void Scope::finish() {
   for (const auto& [earlier, later] : redefinitions_) {
     const std::string place = "value " + later->name;
     if (are_twins(*earlier, *later)) {
-      log_.mend(fault::value_assigned_twice, place, "it is defined twice, in the same way");
+      log_.repair(fault::value_assigned_twice, place, "it is defined twice, in the same way");
     } else if (early_ == nullptr && !earlier->uses().empty() && later->producer() != nullptr) {
-      log_.mend(fault::value_assigned_twice, place, fmt::format("{} assigns it again", place_of(*later->producer())));
+      log_.repair(fault::value_assigned_twice, place, fmt::format("{} assigns it again", place_of(*later->producer())));
       log_.report().note(
           "Assumed that a name which is assigned twice means the latest value, as in an in-place layer.");
     } else {

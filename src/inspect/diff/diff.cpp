@@ -10,9 +10,9 @@
 #include <set>
 #include <unordered_set>
 
-#include "commands/stages.hpp"
 #include "inspect/diff/interface.hpp"
 #include "ir/text.hpp"
+#include "pipeline/files.hpp"
 #include "pipeline/stage.hpp"
 
 namespace suture {

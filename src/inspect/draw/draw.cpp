@@ -7,12 +7,12 @@
 #include <range/v3/range/conversion.hpp>
 #include <unordered_set>
 
-#include "commands/stages.hpp"
 #include "inspect/draw/dot.hpp"
 #include "inspect/draw/graphviz.hpp"
 #include "ir/bodies.hpp"
 #include "ir/excerpt.hpp"
 #include "ir/search.hpp"
+#include "pipeline/files.hpp"
 #include "pipeline/stage.hpp"
 #include "support/fail.hpp"
 #include "support/pending_file.hpp"

@@ -20,8 +20,9 @@ constexpr std::size_t most_places = 5;
 
 std::string_view heading_for(std::string_view stage) {
   static const std::map<std::string_view, std::string_view> headings{
-      {"read", "Repairs"}, {"repair", "Repairs"},           {"retarget", "Repairs"},  {"lower", "Lowerings"},
-      {"edit", "Edits"},   {"simplify", "Simplifications"}, {"rewrite", "Your rules"}};
+      {"read", "Repairs"},     {"repair", "Repairs"},           {"repair_lowered", "Repairs"},
+      {"legalize", "Repairs"}, {"declare_outputs", "Repairs"},  {"lower", "Lowerings"},
+      {"edit", "Edits"},       {"simplify", "Simplifications"}, {"rewrite", "Your rules"}};
   return headings.contains(stage) ? headings.at(stage) : "Other changes";
 }
 
@@ -31,7 +32,7 @@ class Changes {
     std::vector<const Graph*> graphs;
     std::vector<std::string> dots;
     for (const auto& [name, count] : record.report.changes) {
-      const Gallery::Example* example = record.gallery.find(name);
+      const ExampleRecorder::Example* example = record.examples.find(name);
       if (example == nullptr) continue;
       for (const Graph* graph : {example->before.get(), example->after.get()}) {
         std::string dot = to_dot(*graph, {.tells_places = false});
@@ -73,7 +74,7 @@ class Changes {
     std::string entries;
     std::string chips;
     for (const auto& [name, count] : changes) {
-      const Gallery::Example* example = record_->gallery.find(name);
+      const ExampleRecorder::Example* example = record_->examples.find(name);
       const std::string title =
           fmt::format(R"(<code>{}</code> <span class="soft">&times;{}</span>)", escaped(name), count);
       if (example == nullptr && !faults_.contains(name)) {
@@ -86,7 +87,7 @@ class Changes {
                        chips.empty() ? "" : fmt::format("<div class=\"card chips\">{}</div>\n", chips));
   }
 
-  std::string entry(const std::string& title, const std::string& name, const Gallery::Example* example) const {
+  std::string entry(const std::string& title, const std::string& name, const ExampleRecorder::Example* example) const {
     const auto is_short = [](const Graph& graph) {
       return std::ranges::count(to_text(graph), '\n') <= most_open_lines;
     };

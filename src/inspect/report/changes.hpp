@@ -1,6 +1,6 @@
 #pragma once
 
-#include "inspect/report/record.hpp"
+#include "pipeline/record.hpp"
 
 namespace suture {
 

@@ -35,7 +35,7 @@ Json overview(const std::optional<Overview>& model) {
           {"operators", model->operators}, {"placeholders", model->placeholders}};
 }
 
-Json leftover(const Leftover& left) {
+Json leftover(const Unlowered& left) {
   return {{"operator", left.op},
           {"count", left.count},
           {"reason", or_null(left.reason)},
@@ -72,7 +72,7 @@ std::string as_json(const Record& record) {
   const auto change = [&](const auto& entry) -> Json {
     const auto& [name, count] = entry;
     Json example;
-    if (const Gallery::Example* found = record.gallery.find(name))
+    if (const ExampleRecorder::Example* found = record.examples.find(name))
       example = {{"before", to_text(*found->before)}, {"after", to_text(*found->after)}};
     return {{"name", name}, {"count", count}, {"stage", record.stage_of_change.at(name)}, {"example", example}};
   };
@@ -86,7 +86,7 @@ std::string as_json(const Record& record) {
                {"after", overview(record.result)},
                {"changes", array_of(record.report.changes, change)},
                {"faults", array_of(record.report.faults, fault)},
-               {"remaining", array_of(record.leftovers, leftover)},
+               {"remaining", array_of(record.unlowered, leftover)},
                {"notes", record.report.notes},
                {"verification", verification(record.verification)},
                {"stages", array_of(record.times.entries, stage)}});

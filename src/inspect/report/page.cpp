@@ -109,7 +109,7 @@ std::string figures(const Record& record) {
 
 std::string what_remains(const Record& record) {
   std::vector<std::string> operators;
-  for (const Leftover& left : record.leftovers) {
+  for (const Unlowered& left : record.unlowered) {
     const std::string rule =
         left.reason.empty() || left.rule_to_start_from.empty()
             ? ""

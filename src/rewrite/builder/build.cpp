@@ -53,4 +53,11 @@ int target_opset() { return Builder::current().context().target_opset; }
 
 void note(std::string sentence) { Builder::current().notes.push_back(std::move(sentence)); }
 
+void assume(std::string_view name, std::string_view claim) {
+  const auto* stated = Builder::current().context().assumptions;
+  if (stated == nullptr || !stated->contains(name))
+    decline(fmt::format("it is right only if {}. If that is so, pass --assume {}", claim, name));
+  note(fmt::format("Assumed {}: {}.", name, claim));
+}
+
 }  // namespace suture

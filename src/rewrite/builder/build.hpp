@@ -19,7 +19,7 @@ using Keywords = std::vector<Named>;
 /// `Conv` is the ONNX operator, as opset 24 has it. A keyword is an attribute or an input, whichever the operator
 /// has by that name; None leaves either out. A number takes the dtype of the tensors that share its type variable,
 /// and declines if it would lose its fraction. A list of numbers becomes a 1-D tensor, and a list of tensors is
-/// spread over a variadic input. Any dtype may be passed: `retarget` casts around those that the operator lacks.
+/// spread over a variadic input. Any dtype may be passed: `legalize` casts around those that the operator lacks.
 ///
 /// `aten::add` is the PyTorch operator, with the overload that fits the arguments unless one is named. It is lowered
 /// at once by the rules, so a lowering may decompose into others. So is any other name that rules exist for.
@@ -42,10 +42,14 @@ Vals loop(Val count, const Vals& initial, const LoopBody& body);
 Vals loop_while(Val limit, const Vals& initial, const std::function<Val(const Vals&)>& keep_going,
                 const LoopBody& body);
 
-/// The opset that the model will be written in. Only fusions and `retarget` should ask.
+/// The opset that the model will be written in. Only fusions and `legalize` should ask.
 int target_opset();
 /// Tells the user of an assumption, once, if the rule goes on to succeed.
 void note(std::string sentence);
+
+/// Declines unless the user has passed `--assume NAME`. `claim` completes "it is right only if", as in "no row is
+/// fully masked".
+void assume(std::string_view name, std::string_view claim);
 
 // On tensors, each operator is the ONNX one: it broadcasts, does not promote, and `/` truncates integers. On two
 // numbers it is Python's, gives a number, and builds nothing if both are known. Comparisons give a Val, not a bool.

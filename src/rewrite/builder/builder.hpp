@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <set>
 #include <unordered_set>
 
 #include "rewrite/builder/term.hpp"
@@ -10,6 +11,7 @@
 
 namespace suture {
 
+class ExampleRecorder;
 class Explainer;
 class Outliner;
 class ScriptTarget;
@@ -23,6 +25,10 @@ struct BuildContext {
   int target_opset = rule_opset;
   /// What a size was when the model was traced, if the file tells.
   std::function<std::optional<std::int64_t>(Dim)> example_size;
+  /// What the user has stated with `--assume`; may be null.
+  const std::set<std::string, std::less<>>* assumptions = nullptr;
+  /// Null unless a report is being written.
+  ExampleRecorder* examples = nullptr;
   /// Is told why patterns do not fit.
   Explainer* explainer = nullptr;
   /// Takes the regions that rules outline. Without it, those rules decline.

@@ -117,7 +117,8 @@ class Driver {
       return false;
     }
     if (options_->on_rewrite) options_->on_rewrite(rule, *call.node);
-    if (Gallery::wants(rule.label())) Gallery::add_replacement(rule.label(), roots, built, old_values, *new_values);
+    if (ExampleRecorder* examples = options_->context.examples; examples && !examples->find(rule.label()))
+      examples->add_replacement(rule.label(), roots, built, old_values, *new_values);
     commit(rule, roots, built, old_values, *new_values);
     return true;
   }

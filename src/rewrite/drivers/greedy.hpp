@@ -18,7 +18,7 @@ struct GreedyOptions {
 };
 
 /// Applies `rules` to `graph` and the graphs in it until none fits, and counts each in `report` by its name. Nodes
-/// that a rewrite leaves dead are removed. New nodes are of opset 24, so `retarget` must follow. The graph must be in
+/// that a rewrite leaves dead are removed. New nodes are of opset 24, so `legalize` must follow. The graph must be in
 /// order, with types inferred. Throws an Error if a rule changes a type, or if the rules would never finish.
 /// Gives the number of rewrites.
 std::size_t rewrite_greedily(Graph& graph, const RuleSet& rules, const GreedyOptions& options, Report& report);

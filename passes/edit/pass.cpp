@@ -1,0 +1,47 @@
+#include <array>
+
+#include "ir/clone.hpp"
+#include "passes/edit/steps.hpp"
+#include "passes/edit/verification.hpp"
+#include "pipeline/pass.hpp"
+#include "support/fail.hpp"
+
+namespace suture {
+namespace {
+
+/// What reports call the alternatives of Edit.
+constexpr std::array<std::string_view, std::variant_size_v<Edit>> edit_names{
+    "extract",       "add_output",     "drop_output",  "drop_input",   "rename",        "set_inputs",
+    "dynamic_batch", "pin_size",       "freeze_input", "remove_node",  "set_attribute", "set_weight",
+    "join",          "convert_floats", "narrow_int64", "store_weights"};
+
+/// Under `--verify` each edit is compared with the model before it, since only some are meant to keep the results.
+void run(Model& model, Context& context) {
+  const editing::Editor editor{model, context};
+  editor.infer();
+  for (const Edit& edit : context.settings.edits) {
+    std::optional<Model> before = context.settings.verify ? std::optional(clone(model)) : std::nullopt;
+    const std::string name(edit_names.at(edit.index()));
+    std::visit([&](const auto& each) { editing::apply(editor, each); }, edit);
+    ++context.report.changes[name];
+    editor.infer();
+    if (before && !editing::compare_with(std::move(*before), editor, edit, name)) context.has_unverified_edit = true;
+  }
+  if (model.graph->outputs().empty())
+    fail(Status::usage, "the model would have no output left. Give it another with --add-output.");
+  editor.prune();
+  editor.infer();
+}
+
+const RegisterPass edit{{.name = "edit", .guarantee = "the edits are made, and the types inferred", .run = run}};
+
+const RegisterPass trial_run{{
+    .name = "trial_run",
+    .guarantee = "a model whose edits could not be compared at least runs",
+    .run = [](Model& model, Context& context) { editing::require_running({model, context}); },
+    .applies = [](const Model&, const Context& context) { return context.has_unverified_edit; },
+    .changes_graph = false,
+}};
+
+}  // namespace
+}  // namespace suture

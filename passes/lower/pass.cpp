@@ -1,0 +1,135 @@
+// The `lower` pass, and its dry run for `check`.
+
+#include <fmt/ranges.h>
+
+#include <map>
+
+#include "ir/inline_functions.hpp"
+#include "ir/placeholder.hpp"
+#include "passes/lower/lower.hpp"
+#include "pipeline/pass.hpp"
+#include "pipeline/record.hpp"
+#include "rewrite/built_in.hpp"
+#include "rewrite/drivers/greedy.hpp"
+#include "support/fail.hpp"
+#include "support/spelling.hpp"
+
+namespace suture {
+namespace {
+
+std::string describe(const std::vector<Unlowered>& unlowered) {
+  std::string causes;
+  std::vector<std::string> blocked;
+  for (const Unlowered& each : unlowered) {
+    if (each.reason.empty()) {
+      blocked.push_back(fmt::format("{} x{}", on_one_line(each.op), each.count));
+      continue;
+    }
+    const auto add_line = [&](const std::string& line) { causes += on_one_line(line) + "\n"; };
+    add_line(fmt::format("  {} x{}{}{}", each.op, each.count, each.places.empty() ? "" : " at ",
+                         fmt::join(each.places, ", ")));
+    add_line("    " + each.reason);
+    if (!each.rule_to_start_from.empty()) add_line("    a rule to start from:  " + each.rule_to_start_from);
+  }
+  if (!blocked.empty())
+    causes +=
+        fmt::format("  Blocked only by those, as their arguments have no known type: {}\n", fmt::join(blocked, ", "));
+  return causes;
+}
+
+std::string reason_for(const Unlowered& left) {
+  return left.reason.empty() ? "its arguments come from another that stays" : left.reason;
+}
+
+/// The rules whose patterns span several placeholders. They come first, since lowering takes one node at a time.
+RuleSet spanning_rules(const RuleSet& rules) {
+  RuleSet spanning;
+  for (const auto& rule : rules.all()) {
+    if (!rule->is_local && rule->root.find("::") != std::string::npos) spanning.add(*rule);
+  }
+  return spanning;
+}
+
+void lower_placeholders(Model& model, Context& context) {
+  prepare_for_lowering(model, context.report);
+  if (!has_placeholders(model)) return;
+  rewrite_greedily(*model.graph, spanning_rules(context.settings.rules), {context.for_rules()}, context.report);
+  const std::vector<Unlowered> unlowered = lower(model, context);
+  model.opsets.erase(std::string(placeholder_form_domain));
+  if (unlowered.empty()) return;
+  if (context.record != nullptr) context.record->unlowered = unlowered;
+  if (context.settings.keep_placeholders) return context.report.note("Placeholders remain:\n" + describe(unlowered));
+  for (const Unlowered& each : unlowered) {
+    context.log.record(fault::placeholder, fmt::to_string(fmt::join(each.places, ", ")),
+                       fmt::format("{} x{} stays: {}", each.op, each.count, reason_for(each)), false);
+  }
+  fail(Status::model,
+       "these operators could not be turned into standard ONNX:\n{}Put rules for them in a file and pass it with "
+       "--rules, or write the model as it is with --keep-placeholders.",
+       describe(unlowered));
+}
+
+/// The placeholders of one operator.
+struct Occurrences {
+  std::string first_place;
+  std::size_t count = 0;
+};
+
+std::map<std::string, Occurrences> find_placeholders(const Model& model) {
+  std::map<std::string, Occurrences> found;
+  walk(*model.graph, [&](const Node& node) {
+    if (!is_placeholder(model, node)) return;
+    Occurrences& occurrences = found[node.signature().name];
+    if (occurrences.count++ > 0) return;
+    const bool has_source = node.origin && !node.origin->source.empty();
+    occurrences.first_place = place_of(node) + (has_source ? " at " + node.origin->source : "");
+  });
+  return found;
+}
+
+/// Lists each operator as a fault, which `fix` repairs unless there is a reason why it stays.
+void try_lowering(Model& model, Context& context) {
+  FaultLog& log = context.log;
+  const auto placeholders = find_placeholders(model);
+  std::map<std::string, std::string> reasons;
+  if (!log.has_refused()) {
+    for (const Unlowered& left : lower(model, context)) reasons.emplace(left.op, reason_for(left));
+  } else {
+    // A broken graph cannot be lowered, so only the operators that have no rule at all can be named.
+    for (const auto& [op, occurrences] : placeholders) {
+      if (built_in_rules(Phase::lower).rooted_at(op).empty() && torch_overloads(op).empty())
+        reasons[op] = "no rule lowers it";
+    }
+  }
+  for (const auto& [op, occurrences] : placeholders) {
+    const std::string problem = fmt::format("{} x{} is no standard operator", op, occurrences.count);
+    const bool is_argument = op == "prim::Constant" || op == "prim::ListConstruct";
+    // An operator of the default domain that can be lowered has already been listed as a removed one.
+    const bool is_removed = op.find("::") == std::string::npos;
+    if (const auto reason = reasons.extract(op)) {
+      log.refuse(fault::placeholder, occurrences.first_place, problem + ", and stays: " + reason.mapped());
+    } else if (!is_argument && !is_removed) {
+      log.repair(fault::placeholder, occurrences.first_place, problem);
+    }
+  }
+  for (const auto& [op, reason] : reasons) log.refuse(fault::placeholder, op, "it cannot be lowered: " + reason);
+}
+
+void run(Model& model, Context& context) {
+  if (context.settings.goal == Settings::Goal::check) {
+    context.log.refuse_on_error(fault::placeholder, [&] { try_lowering(model, context); });
+  } else if (!context.log.has_refused()) {
+    lower_placeholders(model, context);
+  }
+}
+
+const RegisterPass pass{{
+    .name = "lower",
+    .guarantee = "every operator is standard ONNX, and nothing is written in place",
+    .run = run,
+    .applies = [](const Model& model, const Context&) { return has_placeholders(model); },
+    .runs_after_faults = true,
+}};
+
+}  // namespace
+}  // namespace suture

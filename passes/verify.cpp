@@ -1,0 +1,62 @@
+#include "verify/verify.hpp"
+
+#include "formats/onnx/write.hpp"
+#include "ir/clone.hpp"
+#include "ir/placeholder.hpp"
+#include "passes/legalize/legalize.hpp"
+#include "pipeline/record.hpp"
+#include "pipeline/runner.hpp"
+#include "support/temporary_folder.hpp"
+
+namespace suture {
+namespace {
+
+Verification compare(const std::string& original, const Model& model, const Settings& settings) {
+  const TemporaryFolder folder;
+  write_onnx(model, folder.file("converted.onnx"));
+  return compare_with_original(original, {model, folder.file("converted.onnx")}, settings);
+}
+
+/// Before `legalize`, a graph mixes opsets and cannot run. It is converted to the newest, which changes it least.
+bool snapshot_differs(const std::string& original, const Model& snapshot, Settings settings) try {
+  if (has_placeholders(snapshot)) return false;
+  settings.verification.mismatch_folder.clear();
+  Model copy = clone(snapshot);
+  bool is_mixed = false;
+  walk(*copy.graph, [&](const Node& node) {
+    const Signature& signature = node.signature();
+    is_mixed |= signature.domain.empty() && &signature != onnx_signature(signature.op_type, copy.opset());
+  });
+  Report ignored;
+  Context context(settings, ignored);
+  legalize(copy, is_mixed ? std::max(rule_opset, copy.opset()) : copy.opset(), context);
+  return compare(original, copy, settings).outcome == Verification::Outcome::different;
+} catch (const Error&) {
+  return false;
+}
+
+void run(Model& model, Context& context) {
+  const Settings& settings = context.settings;
+  const TemporaryFolder folder;
+  const std::string original = settings.original != nullptr ? folder.file("original.onnx") : settings.source;
+  if (settings.original != nullptr) write_onnx(*settings.original, original);
+  if (context.record != nullptr) context.record->result = overview_of(model, "");
+  Verification result = compare(original, model, settings);
+  if (result.outcome == Verification::Outcome::different && !context.snapshots.empty()) {
+    const auto differs = [&](const Model& snapshot) { return snapshot_differs(original, snapshot, settings); };
+    result.summary +=
+        fmt::format("\nThe first pass whose result differs is `{}`.", first_differing_pass(context, differs));
+  }
+  require_same(std::move(result), context);
+}
+
+const RegisterPass pass{{
+    .name = "verify",
+    .guarantee = "the model gives the results of the original on the inputs that were tried",
+    .run = run,
+    .applies = [](const Model&, const Context& context) { return context.settings.verify; },
+    .changes_graph = false,
+}};
+
+}  // namespace
+}  // namespace suture

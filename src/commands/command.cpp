@@ -1,0 +1,31 @@
+#include "commands/command.hpp"
+
+#include "passes/targets/onnxruntime.hpp"
+#include "pipeline/record.hpp"
+
+namespace suture {
+
+Command::Command(const WriteOptions& options, Settings::Goal goal, const RuleSet& rules)
+    : settings(options, onnxruntime_target(), goal, rules) {}
+
+Model Command::run(const std::string& source, const std::optional<std::string>& destination, Report& report) {
+  settings.source = source;
+  settings.destination = destination;
+  Model model;
+  run(model, report);
+  return model;
+}
+
+void Command::run(const Model& original, Model& draft, Report& report) {
+  settings.original = &original;
+  run(draft, report);
+}
+
+void Command::run(Model& model, Report& report) {
+  Context context(settings, report, Record::current());
+  context.rewrite_report = rewrite_report;
+  run_passes(passes, model, context);
+  nodes_before_simplify = context.nodes_before_simplify;
+}
+
+}  // namespace suture

@@ -1,0 +1,74 @@
+#include "pipeline/runner.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <map>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/transform.hpp>
+
+#include "ir/clone.hpp"
+#include "ir/text.hpp"
+#include "pipeline/record.hpp"
+#include "support/fail.hpp"
+#include "support/spelling.hpp"
+
+namespace suture {
+namespace {
+
+std::map<std::string_view, Pass>& registered_passes() {
+  static std::map<std::string_view, Pass> passes;
+  return passes;
+}
+
+void check_pass_names(const Pipeline& pipeline, const Settings& settings) {
+  const auto names = pipeline | ranges::views::transform(&Step::pass) | ranges::to<std::vector>();
+  for (const std::string& name : settings.print_after) {
+    if (name != "all" && std::ranges::count(names, name) == 0)
+      fail(Status::usage, "--print-after {}: the passes of this command are {}.", name, fmt::join(names, ", "));
+  }
+  for (const std::string_view name : names) {
+    if (const Pass& pass = find_pass(name); settings.skipped_passes.contains(name) && !pass.is_optional)
+      fail(Status::usage, "--skip {}: that pass cannot be left out. It ensures that {}.", name, pass.guarantee);
+  }
+}
+
+void run_pass(const Pass& pass, Model& model, Context& context) {
+  const Stage stage(pass.name, &context.report);
+  pass.run(model, context);
+  context.finished_passes.insert(pass.name);
+  if (context.settings.verify && pass.changes_graph) context.snapshots.push_back({pass.name, clone(model)});
+}
+
+void print_after(const Pass& pass, const Model& model, const Settings& settings) {
+  if (!settings.print_after.contains(pass.name) && !settings.print_after.contains("all")) return;
+  std::fputs(fmt::format("# after {}: {}\n{}", pass.name, pass.guarantee, printable(to_text(model))).c_str(), stdout);
+}
+
+}  // namespace
+
+RegisterPass::RegisterPass(const Pass& pass) { registered_passes().emplace(pass.name, pass); }
+
+const Pass& find_pass(std::string_view name) { return registered_passes().at(name); }
+
+void run_passes(const Pipeline& pipeline, Model& model, Context& context) {
+  const Settings& settings = context.settings;
+  check_pass_names(pipeline, settings);
+  for (const auto& [name, is_enabled] : pipeline) {
+    const Pass& pass = find_pass(name);
+    if (context.log.has_refused() && !pass.runs_after_faults) break;
+    if (!is_enabled || settings.skipped_passes.contains(name)) continue;
+    if (pass.applies == nullptr || pass.applies(model, context)) run_pass(pass, model, context);
+    print_after(pass, model, settings);
+  }
+  if (settings.goal != Settings::Goal::check)
+    context.log.stop_if_refused(settings.source.empty() ? "the model" : settings.source);
+}
+
+std::string_view first_differing_pass(const Context& context, const std::function<bool(const Model&)>& differs) {
+  const std::vector<Snapshot>& snapshots = context.snapshots;
+  return std::ranges::find_if(snapshots.begin(), snapshots.end() - 1, differs, &Snapshot::model)->pass;
+}
+
+}  // namespace suture
