@@ -87,11 +87,11 @@ void require_no_overflow(const Model& before, const Graph& after, const VerifyOp
   std::vector<verification::Port> ports;
   for (const Value* input : fed_inputs(*before.graph)) ports.push_back({input->name, input->type});
   verification::Sampler sampler(ports, options.seed);
-  const std::optional<verification::Trial> trial =
-      options.data.empty() ? sampler.draw({sampler.starting_sizes(example_sizes(before)).front()})
-                           : sampler.read(options.data.front());
-  if (!trial) return;
-  for (const auto& [name, tensor] : verification::values_of(before, *trial, 0)) {
+  const std::optional<Tensors> inputs = options.data.empty()
+                                            ? sampler.draw(sampler.starting_recipes(example_sizes(before)).front())
+                                            : sampler.read(options.data.front());
+  if (!inputs) return;
+  for (const auto& [name, tensor] : verification::values_of(before, *inputs, 0)) {
     if (!halves.contains(name) || !tensor.has_numbers()) continue;
     for (const double number : tensor.reals()) {
       if (!overflows_float16(number)) continue;

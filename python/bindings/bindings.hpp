@@ -20,6 +20,7 @@ void bind_rules(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_torch(nb::module_& module);
 void bind_edits(nb::module_& module);
+void bind_verify(nb::module_& module);
 
 }  // namespace suture::python
 

@@ -45,4 +45,5 @@ NB_MODULE(_core, module) {
   bind_model(module);
   bind_torch(module);
   bind_edits(module);
+  bind_verify(module);
 }

@@ -25,7 +25,7 @@ std::vector<RunResult> answer(const std::vector<RunResult>& calls, const std::fu
                               int cpu_seconds) {
   std::vector<RunResult> results;
   try {
-    limit_cpu_time(cpu_seconds);
+    limit_cpu_time(10 * cpu_seconds);
     const Runner run = reset();
     for (const RunResult& call : calls) {
       limit_cpu_time(cpu_seconds);

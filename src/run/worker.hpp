@@ -20,7 +20,7 @@ using exchange::Tensors;
 
 /// 0 is no limit.
 struct RunLimits {
-  /// For each call.
+  /// For each call. Loading the model may take ten times as long.
   int cpu_seconds = 0;
   std::uint64_t memory_bytes = 0;
 };
@@ -30,6 +30,9 @@ class Worker {
  public:
   /// `command` must end up in `serve_runs`, which takes two more arguments. `subject` names the model in errors.
   Worker(std::vector<std::string> command, std::string subject, RunLimits limits);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  virtual ~Worker() = default;
 
   /// Makes the calls in a row, starting from the state that the model was saved in. The results end at the first
   /// failure, which may be a crash or a limit. Without calls, it only loads the model.

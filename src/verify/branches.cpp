@@ -8,14 +8,13 @@
 #include "ir/clone.hpp"
 #include "ir/inline_functions.hpp"
 #include "ir/placeholder.hpp"
-#include "verify/runtime.hpp"
 
 namespace suture::verification {
 namespace {
 
 std::string place_of(const Node& node) {
   if (node.origin && !node.origin->source.empty()) return "at " + node.origin->source;
-  return node.name.empty() ? "that gives " + node.output().name : node.name;
+  return node.name.empty() ? "that computes " + node.output().name : node.name;
 }
 
 /// Adds to a graph the values that count how often each side of its If nodes ran.
@@ -23,7 +22,7 @@ class Counters {
  public:
   Counters(int opset, std::vector<std::string>& sides) : opset_(opset), sides_(sides) {}
 
-  /// Gives them in the order of `sides`.
+  /// Returns them in the order of `sides`.
   std::vector<Value*> add_to(Graph& graph) {
     std::vector<Value*> counters;
     for (Node& node : graph) {
@@ -74,18 +73,19 @@ class Counters {
 
 }  // namespace
 
-Branches::Branches(const Model& model, int cpu_seconds) : cpu_seconds_(cpu_seconds) {
+Branches::Branches(const Model& model, int cpu_seconds) {
   bool has_if = false;
   for (const Graph* body : bodies_of(model)) walk(*body, [&](const Node& node) { has_if |= node.is("If"); });
   are_hidden_ = has_if && (has_pytorch_operators(model) || !model.opsets.contains(""));
   if (!has_if || are_hidden_) return;
-  probe_ = clone(model);
+  Model probe = clone(model);
   Report ignored;
-  inline_functions_holding(probe_, [](const Node& node) { return node.is("If"); }, ignored);
-  Graph& graph = *probe_.graph;
+  inline_functions_holding(probe, [](const Node& node) { return node.is("If"); }, ignored);
+  Graph& graph = *probe.graph;
   while (!graph.outputs().empty()) graph.remove_output(graph.outputs().size() - 1);
   for (Value* counter : Counters(model.opsets.at(""), sides_).add_to(graph)) graph.add_output(*counter);
   reached_.resize(sides_.size());
+  probe_.emplace(probe, RunLimits{cpu_seconds});
 }
 
 std::vector<std::string> Branches::unreached() const {
@@ -96,26 +96,16 @@ std::vector<std::string> Branches::unreached() const {
   return names;
 }
 
-void Branches::record(const std::vector<Trial>& trials) { follow(trials, reached_); }
+void Branches::record(const Tensors& inputs) { reached_ = reached_with(inputs); }
 
-std::vector<Trial> Branches::reaching_further(const std::vector<Trial>& trials) const {
+std::vector<bool> Branches::reached_with(const Tensors& inputs) {
   std::vector<bool> reached = reached_;
-  return follow(trials, reached);
-}
-
-std::vector<Trial> Branches::follow(const std::vector<Trial>& trials, std::vector<bool>& reached) const {
-  std::vector<Trial> further;
-  if (trials.empty() || std::ranges::count(reached, false) == 0) return further;
-  const std::vector<Trial> results = run_model(probe_, trials, cpu_seconds_);
-  for (std::size_t index = 0; index < trials.size(); ++index) {
-    const std::vector<bool> before = reached;
-    const std::vector<NamedTensor>& counts = results[index].tensors;
-    for (std::size_t side = 0; side < counts.size(); ++side) {
-      if (counts[side].tensor.reals().at(0) > 0) reached.at(side) = true;
-    }
-    if (reached != before) further.push_back(trials[index]);
+  if (!probe_ || std::ranges::count(reached, false) == 0) return reached;
+  const Tensors counts = probe_->run(inputs).tensors;
+  for (std::size_t side = 0; side < counts.size(); ++side) {
+    if (counts[side].tensor.reals().at(0) > 0) reached.at(side) = true;
   }
-  return further;
+  return reached;
 }
 
 }  // namespace suture::verification

@@ -1,9 +1,9 @@
 #include "verify/candidate.hpp"
 
 #include "ir/placeholder.hpp"
+#include "run/onnx_worker.hpp"
 #include "torchscript/client.hpp"
 #include "verify/original.hpp"
-#include "verify/runtime.hpp"
 
 namespace suture::verification {
 
@@ -11,14 +11,13 @@ bool Candidate::may_lack_kernels() const { return kind_ == FileKind::onnx && has
 
 bool Candidate::needs_libtorch() const { return kind_ != FileKind::onnx || has_pytorch_operators(*model_); }
 
-std::vector<Trial> Candidate::run(const std::vector<Trial>& trials, int cpu_seconds) const {
-  if (trials.empty()) return {};
-  return needs_libtorch() ? run_each(*libtorch_worker(path_, {cpu_seconds}), trials)
-                          : run_file(path_, trials, cpu_seconds, Session::Optimize::as_users_do);
+std::unique_ptr<Worker> Candidate::start(int cpu_seconds) const {
+  if (needs_libtorch()) return libtorch_worker(path_, {cpu_seconds});
+  return std::make_unique<OnnxWorker>(path_, Session::Optimize::as_users_do, RunLimits{cpu_seconds});
 }
 
-std::vector<NamedTensor> Candidate::values(const Trial& trial, int cpu_seconds) const {
-  return needs_libtorch() ? Original(path_).values(trial) : values_of(*model_, trial, cpu_seconds);
+Tensors Candidate::values(const Tensors& inputs, int cpu_seconds) const {
+  return needs_libtorch() ? Original(path_).values(inputs) : values_of(*model_, inputs, cpu_seconds);
 }
 
 }  // namespace suture::verification

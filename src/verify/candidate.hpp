@@ -1,11 +1,15 @@
 #pragma once
 
+#include <memory>
+#include <string>
+#include <utility>
+
 #include "formats/read.hpp"
-#include "verify/samples.hpp"
+#include "run/worker.hpp"
 
 namespace suture::verification {
 
-/// The model that is put to the test. It runs in ONNX Runtime as users run it, unless it has PyTorch's operators.
+/// The converted model. It runs in ONNX Runtime as users run it, unless it has PyTorch's operators.
 class Candidate {
  public:
   /// The file `path` holds `model`.
@@ -16,9 +20,9 @@ class Candidate {
   /// Whether a failure to run may be the runtime's fault, and not the model's.
   bool may_lack_kernels() const;
 
-  std::vector<Trial> run(const std::vector<Trial>& trials, int cpu_seconds) const;
+  std::unique_ptr<Worker> start(int cpu_seconds) const;
   /// As `Original::values`.
-  std::vector<NamedTensor> values(const Trial& trial, int cpu_seconds) const;
+  Tensors values(const Tensors& inputs, int cpu_seconds) const;
 
  private:
   bool needs_libtorch() const;

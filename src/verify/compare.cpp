@@ -56,12 +56,17 @@ std::optional<std::string> count_differences(const std::vector<Number>& got, con
 
 }  // namespace
 
+std::optional<std::string> Comparison::type_difference(const Tensor& got, const Tensor& expected) const {
+  const bool are_floats = is_floating(got.dtype()) && is_floating(expected.dtype());
+  if ((got.dtype() == expected.dtype() || (is_recast_ && are_floats)) && got.shape() == expected.shape())
+    return std::nullopt;
+  return fmt::format("is {}, not {}", got.type(), expected.type());
+}
+
 std::optional<std::string> Comparison::difference(const Tensor& got, const Tensor& expected) {
   if (is_complex(expected.dtype()))
     return difference(is_complex(got.dtype()) ? got.as_real() : got, expected.as_real());
-  const bool dtypes_fit =
-      got.dtype() == expected.dtype() || (is_recast_ && is_floating(got.dtype()) && is_floating(expected.dtype()));
-  if (!dtypes_fit || got.shape() != expected.shape()) return fmt::format("is {}, not {}", got.type(), expected.type());
+  if (auto how = type_difference(got, expected)) return how;
   if (!got.has_numbers() || !expected.has_numbers())
     return got == expected ? std::nullopt : std::optional<std::string>("differs");
   if (!is_floating(got.dtype())) return count_differences(got.ints(), expected.ints(), got.shape(), std::equal_to());
@@ -78,7 +83,7 @@ std::optional<std::string> Comparison::difference(const Tensor& got, const Tenso
   });
 }
 
-bool Comparison::is_telling(const Tensor& tensor) const {
+bool Comparison::exceeds_atol(const Tensor& tensor) const {
   if (!is_floating(tensor.dtype()) || !tensor.has_numbers()) return true;
   const double atol = atol_.value_or(usual_tolerance(narrower(precision_, tensor.dtype())).atol);
   return std::ranges::any_of(tensor.reals(),

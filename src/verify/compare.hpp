@@ -18,9 +18,11 @@ class Comparison {
       : rtol_(options.rtol), atol_(options.atol), precision_(precision), is_recast_(is_recast) {}
 
   /// How they differ, as in `is float32[2], not float32[3]`; nothing if they agree.
+  std::optional<std::string> type_difference(const Tensor& got, const Tensor& expected) const;
+  /// The same for the types and the elements.
   std::optional<std::string> difference(const Tensor& got, const Tensor& expected);
   /// Whether any element is finite and larger than `atol`. If none is, agreement says little.
-  bool is_telling(const Tensor& tensor) const;
+  bool exceeds_atol(const Tensor& tensor) const;
   /// One that lets through all but gross differences.
   Comparison coarse() const;
   /// Among the elements that agreed.

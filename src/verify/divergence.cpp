@@ -41,7 +41,8 @@ void visit_nested(const Piece& piece, const std::function<void(const Node&)>& vi
 /// Its root, without the overload.
 std::string operator_of(const Rule& rule) { return rule.root.substr(0, rule.root.find('.', rule.root.rfind(':') + 1)); }
 
-/// A rule for an operator that the original lacks can only have met what other rules built, which leaves no trace.
+/// A rule for an operator that the original lacks can only have matched what other rules built, and that is not
+/// recorded.
 Names untraceable(const RuleSet& rules, const Graph& original) {
   Names present;
   walk(original, [&](const Node& node) { present.insert(node.signature().name); });
@@ -70,9 +71,8 @@ std::string first_to_differ(const Run& original, const Run& converted, Compariso
 
 }  // namespace
 
-Run::Run(const Model& of, std::vector<NamedTensor> results, const std::vector<NamedTensor>& on_the_way)
-    : model(of), outputs(std::move(results)) {
-  for (const auto& [name, tensor] : on_the_way) values.emplace(name, tensor);
+Run::Run(const Model& of, Tensors results, const Tensors& intermediates) : model(of), outputs(std::move(results)) {
+  for (const auto& [name, tensor] : intermediates) values.emplace(name, tensor);
 }
 
 Divergence::Divergence(const Run& original, const Run& converted, Comparison comparison)

@@ -4,8 +4,8 @@
 #include <set>
 #include <string>
 
+#include "run/worker.hpp"
 #include "verify/compare.hpp"
-#include "verify/samples.hpp"
 
 namespace suture {
 class RuleSet;
@@ -13,12 +13,12 @@ class RuleSet;
 
 namespace suture::verification {
 
-/// One model, and what it gave in one run.
+/// One model, and what it computed in one run.
 struct Run {
-  Run(const Model& of, std::vector<NamedTensor> results, const std::vector<NamedTensor>& on_the_way);
+  Run(const Model& of, Tensors results, const Tensors& intermediates);
 
   const Model& model;
-  std::vector<NamedTensor> outputs;
+  Tensors outputs;
   /// Of its top graph.
   std::map<std::string, Tensor> values;
 };
@@ -29,7 +29,7 @@ struct Piece {
   std::vector<Value*> results;
 };
 
-/// Where two runs part.
+/// Where two runs begin to differ.
 class Divergence {
  public:
   Divergence(const Run& original, const Run& converted, Comparison comparison);

@@ -1,23 +1,44 @@
 #include "verify/original.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <unordered_map>
+#include <utility>
 
 #include "analysis/shapes/infer.hpp"
+#include "formats/containers/zip.hpp"
 #include "formats/onnx/write.hpp"
 #include "ir/clone.hpp"
 #include "pipeline/files.hpp"
+#include "run/onnx_worker.hpp"
 #include "support/temporary_folder.hpp"
 #include "torchscript/client.hpp"
 #include "verify/compare.hpp"
-#include "verify/runtime.hpp"
 
 namespace suture::verification {
+namespace {
+
+/// Whether `own` fixes a size that is free in `theirs`, or ties together two that differ there.
+bool is_narrower(const Type& own, const Type& theirs, std::unordered_map<Dim, Dim>& meanings) {
+  if (!own.shape || !theirs.shape || own.shape->size() != theirs.shape->size()) return false;
+  return !std::ranges::equal(*own.shape, *theirs.shape, [&](Dim size, Dim wanted) {
+    if (wanted.is_constant()) return true;
+    return !size.is_constant() && (!wanted.is_named() || meanings.emplace(size, wanted).first->second == wanted);
+  });
+}
+
+}  // namespace
 
 Original::Original(std::string path)
     : path_(std::move(path)),
       kind_(identify(path_)),
       model_(read_model(path_, kind_, ignored_)),
-      is_standard_(kind_ == FileKind::onnx && loads(path_)) {}
+      limits_{cpu_seconds_for(model_)} {
+  if (kind_ == FileKind::onnx) worker_ = std::make_unique<OnnxWorker>(path_, Session::Optimize::not_at_all, limits_);
+  is_standard_ = worker_ && worker_->load_failure().empty();
+  if (!is_standard_) worker_ = libtorch_worker(path_, limits_);
+}
 
 std::string_view Original::runtime() const {
   if (kind_ != FileKind::onnx) return "libtorch";
@@ -31,8 +52,6 @@ DType Original::precision() const {
   }
   return narrowest;
 }
-
-int Original::cpu_seconds() const { return cpu_seconds_for(model_); }
 
 ExampleSizes Original::examples_for(const std::vector<Port>& ports) const {
   const ExampleSizes recorded = example_sizes(model_);
@@ -50,26 +69,45 @@ ExampleSizes Original::examples_for(const std::vector<Port>& ports) const {
   return sizes;
 }
 
-const Tensor* Original::weight(const std::string& name) const {
-  const auto found = std::ranges::find(model_.graph->initializers(), name, &Value::name);
-  return found == model_.graph->initializers().end() ? nullptr : (*found)->initializer();
+std::vector<std::string> Original::untried_inputs(const std::vector<Port>& ports,
+                                                  const std::vector<std::string>& data) const {
+  std::vector<std::string> gaps;
+  if (!is_onnx()) return gaps;
+  std::unordered_map<Dim, Dim> meanings;
+  for (const Value* input : model_.graph->inputs()) {
+    if (input->initializer() != nullptr) continue;
+    const auto port = std::ranges::find(ports, input->name, &Port::name);
+    if (port == ports.end() || !is_narrower(port->type, input->type, meanings)) continue;
+    gaps.push_back(fmt::format("The original takes {} as {}, but the converted model only as {}.", input->name,
+                               input->type, port->type));
+  }
+  for (const std::string& path : data) {
+    const Zip npz(File::open(path));
+    for (const Value* weight : model_.graph->initializers()) {
+      if (weight->is_graph_input() && npz.contains(weight->name + ".npy"))
+        gaps.push_back(fmt::format("The array {} of {} was not fed: that input kept its default.", weight->name, path));
+    }
+  }
+  return gaps;
 }
 
-std::vector<Trial> Original::run(const std::vector<Trial>& trials) const {
-  return is_standard_ ? run_file(path_, trials, cpu_seconds(), Session::Optimize::not_at_all)
-                      : run_each(*libtorch_worker(path_, {cpu_seconds()}), trials);
+std::optional<Tensor> Original::saved_state(const std::string& name) const {
+  const Graph& graph = *model_.graph;
+  const auto found = std::ranges::find(graph.initializers(), name, &Value::name);
+  if (found == graph.initializers().end() || (is_onnx() && (*found)->is_graph_input())) return std::nullopt;
+  return *(*found)->initializer();
 }
 
-std::vector<NamedTensor> Original::values(const Trial& trial) const {
-  if (is_standard_) return values_of(model_, trial, cpu_seconds());
+Tensors Original::values(const Tensors& inputs) const {
+  if (is_standard_) return values_of(model_, inputs, limits_.cpu_seconds);
   // libtorch's interpreter does not show its values, so its graph is run node by node.
   const TemporaryFolder folder;
   const std::string path = kind_ == FileKind::torchscript ? folder.file("placeholders.onnx") : path_;
   if (kind_ == FileKind::torchscript) write_onnx(model_, path);
-  return libtorch_worker(path, {cpu_seconds()}, Wanted::all_values)->run(trial.tensors).tensors;
+  return libtorch_worker(path, limits_, Wanted::all_values)->run(inputs).tensors;
 }
 
-std::vector<NamedTensor> values_of(const Model& model, const Trial& trial, int cpu_seconds) {
+Tensors values_of(const Model& model, const Tensors& inputs, int cpu_seconds) {
   Model exposed = clone(model);
   infer_model(exposed);
   Graph& graph = *exposed.graph;
@@ -79,7 +117,7 @@ std::vector<NamedTensor> values_of(const Model& model, const Trial& trial, int c
       if (!value->name.empty() && value->type.is_tensor()) graph.add_output(*value, value->name);
     }
   }
-  return run_model(exposed, {trial}, cpu_seconds).front().tensors;
+  return OnnxWorker(exposed, {cpu_seconds}).run(inputs).tensors;
 }
 
 }  // namespace suture::verification

@@ -1,47 +1,52 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "formats/read.hpp"
+#include "verify/reference.hpp"
 #include "verify/samples.hpp"
 
 namespace suture::verification {
 
-/// The model whose results count as right.
-class Original {
+/// A model file whose results count as right.
+class Original : public Reference {
  public:
   explicit Original(std::string path);
 
-  FileKind kind() const { return kind_; }
   const std::string& path() const { return path_; }
   const Model& model() const { return model_; }
   /// Whether ONNX Runtime runs the file as it is.
   bool is_standard() const { return is_standard_; }
   /// What runs it, for the user.
   std::string_view runtime() const;
-  /// The narrowest floating dtype among its inputs and weights.
-  DType precision() const;
-  /// The limit on one run; 0 unless it has a loop that might never end.
-  int cpu_seconds() const;
   /// The sizes that it was captured at or is fixed to, as values of the symbols in `ports`.
   ExampleSizes examples_for(const std::vector<Port>& ports) const;
-  /// A parameter or buffer, or null.
-  const Tensor* weight(const std::string& name) const;
+  /// Sentences on the inputs of an ONNX original that `ports` restrict, or that the `.npz` files name in vain.
+  std::vector<std::string> untried_inputs(const std::vector<Port>& ports, const std::vector<std::string>& data) const;
+  /// The named tensors that its top graph computes. Empty if they cannot be had.
+  Tensors values(const Tensors& inputs) const;
 
-  std::vector<Trial> run(const std::vector<Trial>& trials) const;
-  /// The tensors of its top graph on the way, by name. Empty if they cannot be had.
-  std::vector<NamedTensor> values(const Trial& trial) const;
+  std::vector<RunResult> run_in_a_row(const std::vector<Tensors>& calls) const override {
+    return worker_->run_in_a_row(calls);
+  }
+  bool is_onnx() const override { return kind_ == FileKind::onnx; }
+  DType precision() const override;
+  std::optional<Tensor> saved_state(const std::string& name) const override;
 
  private:
   std::string path_;
   FileKind kind_;
   Report ignored_;
   Model model_;
-  bool is_standard_;
+  RunLimits limits_;
+  std::unique_ptr<Worker> worker_;
+  bool is_standard_ = false;
 };
 
 /// Likewise for a standard ONNX model.
-std::vector<NamedTensor> values_of(const Model& model, const Trial& trial, int cpu_seconds);
+Tensors values_of(const Model& model, const Tensors& inputs, int cpu_seconds);
 
 }  // namespace suture::verification

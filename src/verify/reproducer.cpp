@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 struct Reproducer {
   Model original;
   Model converted;
-  Trial inputs;
+  Tensors inputs;
 };
 
 Type type_without_contents(const Tensor& tensor) { return Type::tensor(tensor.dtype(), tensor.type().shape); }
@@ -47,7 +47,7 @@ class Cutter {
     return model;
   }
 
-  /// Gives a piece the inputs that only the other reads.
+  /// Adds to a piece the inputs that only the other reads.
   void complete(Graph& graph) const {
     std::set<std::string> own;
     for (const Value* input : graph.inputs()) own.insert(input->name);
@@ -56,15 +56,15 @@ class Cutter {
     }
   }
 
-  Trial inputs() const {
-    Trial trial;
-    for (const auto& [name, tensor] : inputs_) trial.tensors.push_back({name, tensor});
-    return trial;
+  Tensors inputs() const {
+    Tensors all;
+    for (const auto& [name, tensor] : inputs_) all.push_back({name, tensor});
+    return all;
   }
 
  private:
   std::optional<NamedTensor> fed_to(const Value& input) const {
-    const std::vector<NamedTensor>& given = found_->inputs.tensors;
+    const Tensors& given = found_->inputs;
     if (const auto named = std::ranges::find(given, input.name, &NamedTensor::name); named != given.end())
       return *named;
     const std::vector<Value*>& all = input.graph().inputs();
@@ -82,21 +82,20 @@ class Cutter {
   std::map<std::string, Tensor> inputs_;
 };
 
-Trial run(const Model& model, const Trial& inputs) {
+Tensors run(const Model& model, const Tensors& inputs) {
   const TemporaryFolder folder;
   write_onnx(model, folder.file("piece.onnx"));
-  return Original(folder.file("piece.onnx")).run({inputs}).front();
+  return Original(folder.file("piece.onnx")).run(inputs).tensors;
 }
 
-/// A piece may lack a write in place that it depends on, so each must give what it gave in the whole model.
-bool gives_again(const Model& piece, const Trial& inputs, const Run& whole, const std::string& value,
-                 Comparison& comparison) {
-  const std::vector<NamedTensor> before =
-      value.empty() ? whole.outputs : std::vector{NamedTensor{value, whole.values.at(value)}};
+/// A piece may lack a write in place that it depends on, so each must compute what it did in the whole model.
+bool reproduces(const Model& piece, const Tensors& inputs, const Run& whole, const std::string& value,
+                Comparison& comparison) {
+  const Tensors before = value.empty() ? whole.outputs : std::vector{NamedTensor{value, whole.values.at(value)}};
   const auto agree = [&](const NamedTensor& a, const NamedTensor& b) {
     return !comparison.difference(a.tensor, b.tensor);
   };
-  return std::ranges::equal(run(piece, inputs).tensors, before, agree);
+  return std::ranges::equal(run(piece, inputs), before, agree);
 }
 
 std::optional<Reproducer> cut_out(const Counterexample& found, const Divergence& divergence, Comparison& comparison) {
@@ -107,8 +106,8 @@ std::optional<Reproducer> cut_out(const Counterexample& found, const Divergence&
   cutter.complete(*original->graph);
   cutter.complete(*converted->graph);
   Reproducer pieces{*std::move(original), *std::move(converted), cutter.inputs()};
-  const bool shows_it = gives_again(pieces.original, pieces.inputs, found.original, divergence.value(), comparison) &&
-                        gives_again(pieces.converted, pieces.inputs, found.converted, divergence.value(), comparison);
+  const bool shows_it = reproduces(pieces.original, pieces.inputs, found.original, divergence.value(), comparison) &&
+                        reproduces(pieces.converted, pieces.inputs, found.converted, divergence.value(), comparison);
   return shows_it ? std::optional(std::move(pieces)) : std::nullopt;
 }
 
@@ -127,7 +126,7 @@ std::string save_reproducer(const Counterexample& found, const Divergence& diver
   }
   const std::optional<Reproducer> pieces = cut_out(found, divergence, comparison);
   if (fs::create_directories(folder, error); error) fail(Status::file, "cannot make {}: {}", folder, error.message());
-  const std::vector<NamedTensor>& inputs = (pieces ? pieces->inputs : found.inputs).tensors;
+  const Tensors& inputs = pieces ? pieces->inputs : found.inputs;
   if (!inputs.empty()) write_npz(inputs, paths[2]);
   write_onnx(pieces ? pieces->original : found.original.model, paths[0]);
   write_onnx(pieces ? pieces->converted : found.converted.model, paths[1]);

@@ -9,12 +9,12 @@ struct Counterexample {
   Run original;
   Run converted;
   /// Under the converted model's names.
-  Trial inputs;
+  Tensors inputs;
 };
 
 /// Writes `original.onnx`, `converted.onnx` and `inputs.npz` to the options' folder, on which `verify` shows the
 /// mismatch again: the two pieces if they alone show it, and else the whole models. Neither the options' data nor
-/// `models` are replaced. Gives a sentence for the user, also if it fails.
+/// `models` are replaced. Returns a sentence for the user, also if it fails.
 std::string save_reproducer(const Counterexample& found, const Divergence& divergence, Comparison comparison,
                             const VerifyOptions& options, const std::vector<std::string>& models);
 

@@ -46,7 +46,7 @@ Sampler::Sampler(std::vector<Port> ports, int seed) : ports_(std::move(ports)), 
   }
 }
 
-std::string Sampler::obstacle() const {
+std::string Sampler::unsupported_input() const {
   for (const auto& [name, type] : ports_) {
     if (!type.is_ranked() || !elements::convertible(type.dtype))
       return fmt::format("values for the input {}: {} cannot be made up", name, type);
@@ -54,12 +54,12 @@ std::string Sampler::obstacle() const {
   return "";
 }
 
-std::vector<Ints> Sampler::starting_sizes(const ExampleSizes& examples) const {
+std::vector<Recipe> Sampler::starting_recipes(const ExampleSizes& examples) const {
   const auto is_leading = [&](Dim symbol) {
     return std::ranges::any_of(
         ports_, [&](const Port& port) { return port.type.shape->size() > 1 && port.type.shape->front() == symbol; });
   };
-  std::vector<Ints> choices;
+  std::vector<Recipe> recipes;
   // Sizes that all differ show swapped axes. Many models need some to be equal, and images to be large.
   for (const std::int64_t common : {0, 4, 16, 64, 224}) {
     Ints sizes;
@@ -67,16 +67,19 @@ std::vector<Ints> Sampler::starting_sizes(const ExampleSizes& examples) const {
       const std::int64_t guess = common == 0 ? 3 + std::ssize(sizes) : common > 4 && is_leading(symbol) ? 2 : common;
       sizes.push_back(examples.contains(symbol) ? examples.at(symbol) : guess);
     }
-    if (std::ranges::count(choices, sizes) == 0) choices.push_back(std::move(sizes));
+    if (std::ranges::count(recipes, sizes, &Recipe::sizes) > 0) continue;
+    // The later ones help where an index is out of range, or a number outside a function's domain.
+    for (const Distribution& each : {Distribution(), {-2, 2, 3}, {0.05, 1, 2}, {0.05, 1, 1}})
+      recipes.push_back({sizes, each});
   }
-  return choices;
+  return recipes;
 }
 
-std::optional<Trial> Sampler::draw(const Recipe& recipe) {
+std::optional<Tensors> Sampler::draw(const Recipe& recipe) {
   const auto size_of = [&](Dim symbol) {
     return Dim(recipe.sizes.at(std::ranges::find(symbols_, symbol) - symbols_.begin()));
   };
-  Trial trial;
+  Tensors inputs;
   for (const Port& port : ports_) {
     Ints shape;
     double count = 1;
@@ -84,40 +87,38 @@ std::optional<Trial> Sampler::draw(const Recipe& recipe) {
       count *= static_cast<double>(shape.emplace_back(dim.substitute(size_of).constant().value_or(-1)));
       if (shape.back() < 0 || count > max_elements) return std::nullopt;
     }
-    trial.tensors.push_back({port.name, draw(port, shape, recipe.spread)});
+    inputs.push_back({port.name, draw(port, shape, recipe.distribution)});
   }
-  return trial;
+  return inputs;
 }
 
-Tensor Sampler::draw(const Port& port, const Ints& shape, const Spread& spread) {
+Tensor Sampler::draw(const Port& port, const Ints& shape, const Distribution& distribution) {
   const DType dtype = port.type.dtype;
   const auto count = static_cast<std::size_t>(*element_count(Shape(shape.begin(), shape.end())).constant());
-  if (port.name.find("mask") != std::string::npos && shape.size() == 2 && dtype != DType::boolean) {
+  if (is_mask(port.name) && shape.size() == 2 && dtype != DType::boolean) {
     return Tensor::from_ints(dtype, shape, padding_mask(shape, count, random_));
   }
   if (is_floating(dtype)) {
     Reals values(count);
-    // The standard distributions differ between libraries, and a seed must mean the same everywhere.
-    for (double& value : values)
-      value = std::lerp(spread.low, spread.high, std::ldexp(static_cast<double>(random_() >> 11), -53));
+    for (double& value : values) value = uniform(distribution.low, distribution.high, random_);
     return Tensor::from_reals(dtype, shape, values);
   }
-  const std::int64_t limit = dtype == DType::boolean ? 2 : spread.integer_limit;
+  const std::int64_t limit = dtype == DType::boolean ? 2 : distribution.integer_limit;
   // A lone integer is mostly a count or a step, and 0 would leave the model nothing to do.
   std::int64_t lowest = count == 1 && limit > 2 ? 2 : 0;
-  if (spread.is_signed && count > 1 && dtype != DType::boolean && !is_unsigned(dtype)) lowest = 1 - limit;
+  if (distribution.is_signed && count > 1 && dtype != DType::boolean && !is_unsigned(dtype)) lowest = 1 - limit;
   Ints values(count);
   for (std::int64_t& value : values) value = lowest + static_cast<std::int64_t>(random_() % (limit - lowest));
   return Tensor::from_ints(dtype, shape, values);
 }
 
-Trial Sampler::read(const std::string& path) const {
+Tensors Sampler::read(const std::string& path) const {
   const std::shared_ptr<const File> file = File::open(path);
   if (!Zip::begins(*file)) fail(Status::file, "{} is no .npz file. Save the inputs with numpy.savez.", path);
   const Zip npz(file);
-  Trial trial;
+  Tensors inputs;
   for (const auto& [name, type] : ports_) {
-    const std::string by_position = fmt::format("in{}", trial.tensors.size());
+    const std::string by_position = fmt::format("in{}", inputs.size());
     std::optional<Tensor> tensor = read_npz_array(npz, name);
     if (!tensor) tensor = read_npz_array(npz, by_position);
     if (!tensor)
@@ -128,15 +129,21 @@ Trial Sampler::read(const std::string& path) const {
     if (contradicts(tensor->type(), type)) {
       fail(Status::usage, "{} gives the input {} as {}, but the model takes {}", path, name, tensor->type(), type);
     }
-    trial.tensors.push_back({name, *std::move(tensor)});
+    inputs.push_back({name, *std::move(tensor)});
   }
-  return trial;
+  return inputs;
 }
 
-std::string describe(const Trial& inputs) {
+bool is_mask(std::string_view name) { return name.find("mask") != std::string_view::npos; }
+
+double uniform(double low, double high, std::mt19937_64& random) {
+  return std::lerp(low, high, std::ldexp(static_cast<double>(random() >> 11), -53));
+}
+
+std::string describe(const Tensors& inputs) {
   std::vector<std::string> parts;
-  parts.reserve(inputs.tensors.size());
-  for (const auto& [name, tensor] : inputs.tensors) parts.push_back(fmt::format("{}: {}", name, tensor.type()));
+  parts.reserve(inputs.size());
+  for (const auto& [name, tensor] : inputs) parts.push_back(fmt::format("{}: {}", name, tensor.type()));
   return parts.empty() ? "no inputs" : fmt::format("{}", fmt::join(parts, ", "));
 }
 

@@ -4,14 +4,13 @@
 
 #include "ir/placeholder.hpp"
 #include "passes/edit/batch/search.hpp"
+#include "run/onnx_worker.hpp"
 #include "support/fail.hpp"
 #include "verify/compare.hpp"
-#include "verify/runtime.hpp"
+#include "verify/samples.hpp"
 
 namespace suture::editing::batching {
 namespace {
-
-using verification::Trial;
 
 constexpr std::int64_t group_count = 3;
 constexpr std::size_t many_nodes = 50'000;
@@ -19,26 +18,33 @@ constexpr std::size_t many_nodes = 50'000;
 class Check {
  public:
   Check(const Editor& editor, Model& old, const ValueMap& twins, const Trace& trace)
-      : editor_(editor), old_(old), twins_(twins), trace_(trace), inputs_(fed_inputs(editor.graph())) {
+      : editor_(editor),
+        old_(old),
+        twins_(twins),
+        trace_(trace),
+        inputs_(fed_inputs(editor.graph())),
+        limits_{cpu_seconds_for(old)} {
     const auto note_precision = [&](const Value* value) {
       precision_ = verification::narrower(precision_, value->type.dtype);
     };
     walk(*old.graph, [&](const Node& node) {
       std::ranges::for_each(node.outputs(), note_precision);
-      if (node.is("Loop")) cpu_seconds_ = 60;
-      if (is_random(node)) obstacle_ = "it draws random numbers";
+      // The number of iterations may be a made-up input.
+      if (node.is("Loop") && limits_.cpu_seconds == 0) limits_.cpu_seconds = 20;
+      if (is_random(node)) why_not_ = "it draws random numbers";
     });
     if (old.graph->node_count() > many_nodes && !editor.options.verify)
-      obstacle_ = "ONNX Runtime takes minutes to load so many nodes; --verify waits for it";
+      why_not_ = "ONNX Runtime takes minutes to load so many nodes; --verify waits for it";
   }
 
   std::optional<std::string> run() {
-    if (!obstacle_.empty() || !find_inputs()) return obstacle_;
+    if (!why_not_.empty() || !find_inputs()) return why_not_;
     const auto difference = first_difference();
-    if (!obstacle_.empty()) return obstacle_;
+    if (!why_not_.empty()) return why_not_;
     if (!difference) return std::nullopt;
     expose_inner_values();
-    expected_ = verification::run_model(old_, groups_, cpu_seconds_);
+    OnnxWorker exposed(old_, limits_);
+    run_groups(exposed);
     const auto [value, how] = first_difference().value_or(*difference);
     const std::string reason = fmt::format("gives other results for a sample when it is one of several: it {}", how);
     if (value->producer() != nullptr) refuse(*value->producer(), reason);
@@ -53,33 +59,37 @@ class Check {
     for (const Value* input : inputs_)
       ports.push_back({input->name, trace_.type_at(*input, trace_.layout(input), group_count * trace_.traced())});
     verification::Sampler sampler(ports, editor_.options.verification.seed);
-    obstacle_ = sampler.obstacle();
-    if (!obstacle_.empty()) return false;
-    for (const Ints& sizes : sampler.starting_sizes(example_sizes(old_))) {
-      for (std::size_t index = 0; index < sizes.size(); ++index) sizes_[sampler.symbols()[index]] = sizes[index];
-      for (const verification::Spread spread : {verification::Spread{}, {0.05, 1, 2}, {0.05, 1, 1}}) {
-        const std::optional<Trial> trial = sampler.draw({sizes, spread});
-        if (trial && accepts(*trial)) return true;
-      }
+    why_not_ = sampler.unsupported_input();
+    if (!why_not_.empty()) return false;
+    OnnxWorker worker(old_, limits_);
+    for (const verification::Recipe& recipe : sampler.starting_recipes(example_sizes(old_))) {
+      for (std::size_t index = 0; index < recipe.sizes.size(); ++index)
+        sizes_[sampler.symbols()[index]] = recipe.sizes[index];
+      const std::optional<Tensors> inputs = sampler.draw(recipe);
+      if (!inputs) continue;
+      whole_ = *inputs;
+      const std::string failure = run_groups(worker);
+      why_not_ = failure.empty() ? "" : "the original does not run on made-up inputs: " + failure;
+      if (failure.empty()) return true;
     }
-    if (obstacle_.empty()) obstacle_ = "its inputs would be too large";
+    if (why_not_.empty()) why_not_ = "its inputs would be too large";
     return false;
   }
 
-  bool accepts(const Trial& trial) {
-    whole_ = trial;
-    groups_.assign(group_count, trial);
+  /// Runs the old model on each old batch of the inputs. Returns the first failure, if any.
+  std::string run_groups(Worker& worker) {
+    expected_.assign(group_count, {});
     for (std::int64_t group = 0; group < group_count; ++group) {
-      for (std::size_t index = 0; index < inputs_.size(); ++index)
-        groups_[group].tensors[index].tensor = part(*inputs_[index], trial.tensors[index].tensor, group).value();
+      Tensors inputs = whole_;
+      for (std::size_t index = 0; index < inputs.size(); ++index)
+        inputs[index].tensor = part(*inputs_[index], whole_[index].tensor, group).value();
+      expected_[group] = worker.run(inputs);
+      if (!expected_[group].failure.empty()) return expected_[group].failure;
     }
-    expected_ = verification::run_model(old_, groups_, cpu_seconds_);
-    const auto failed = std::ranges::find_if(expected_, [](const Trial& each) { return !each.failure.empty(); });
-    obstacle_ = failed == expected_.end() ? "" : "the original does not run on made-up inputs: " + failed->failure;
-    return obstacle_.empty();
+    return "";
   }
 
-  /// What a tensor of the edited model holds for one old batch, if that can be told.
+  /// What a tensor of the edited model holds for one old batch, if that is known.
   std::optional<Tensor> part(const Value& value, const Tensor& tensor, std::int64_t group) const {
     const Layout* layout = trace_.layout(&value);
     if (layout == nullptr) return tensor;
@@ -93,7 +103,7 @@ class Check {
   }
 
   std::optional<std::pair<const Value*, std::string>> first_difference() {
-    const Trial got = verification::run_model(editor_.model, {whole_}, cpu_seconds_).front();
+    const RunResult got = OnnxWorker(editor_.model, {limits_.cpu_seconds * 10}).run(whole_);
     if (!got.failure.empty()) {
       fail(Status::model,
            "the batch cannot be changed: at a batch size of {}, the model fails. {}\nExport it again with a dynamic "
@@ -108,9 +118,9 @@ class Check {
             got.tensors.size() == outputs.size() && expected_[group].tensors.size() == outputs.size();
         const auto own = is_paired ? part(*outputs[index], got.tensors[index].tensor, group) : std::nullopt;
         if (!own || verification::is_all_nan(*own)) {
-          obstacle_ = fmt::format("the output {} cannot be compared", editor_.graph().output_slot(index).name);
+          why_not_ = fmt::format("the output {} cannot be compared", editor_.graph().output_slot(index).name);
         } else if (auto how = comparison.difference(*own, expected_[group].tensors[index].tensor)) {
-          obstacle_.clear();
+          why_not_.clear();
           return std::pair(outputs[index], *std::move(how));
         }
       }
@@ -139,13 +149,13 @@ class Check {
   const ValueMap& twins_;
   const Trace& trace_;
   std::vector<Value*> inputs_;
+  RunLimits limits_;
   DType precision_ = DType::undefined;
-  int cpu_seconds_ = 0;
-  std::string obstacle_;
+  /// Why the check cannot be made; empty if it can.
+  std::string why_not_;
   ExampleSizes sizes_;
-  Trial whole_;
-  std::vector<Trial> groups_;
-  std::vector<Trial> expected_;
+  Tensors whole_;
+  std::vector<RunResult> expected_;
 };
 
 }  // namespace

@@ -14,7 +14,6 @@ import torch
 from suture import UsageError
 from suture._export import options, programs
 from suture._export.capture import Capturer
-from suture._export.comparison import Tolerance
 from suture._export.dependence import Source
 from suture._export.diagnostics import ExportWarning, MismatchError, hushed
 from suture._export.history import STATELESS, History, counters_as_buffers
@@ -26,8 +25,7 @@ from suture._export.search import Attempt, Search, Way
 from suture._export.state import in_mode, in_onnx_export
 from suture._export.subject import Subject, unwrapped
 from suture._export.symbolic import EXPORT_CODE, check_export_code, unused_symbolics
-from suture._export.trials import Trials
-from suture._export.verification import Verifier
+from suture._export.verification import Samples, Verifier
 
 
 def export(
@@ -113,9 +111,9 @@ def export(
 
         def searched(subject: Subject) -> tuple[Search, Attempt | None]:
             interface = _interface(subject, program, given_outputs, dynamic_axes, dynamic_shapes, doubts)
-            trials = Trials(subject, interface.symbols)
-            verifier = Verifier(subject, trials, Tolerance(rtol, atol)) if verify else None
-            search = Search(interface, trials, verifier, conversion, history, has_export_code)
+            samples = Samples(subject, interface.symbols, rtol, atol)
+            verifier = Verifier(samples) if verify else None
+            search = Search(interface, samples, verifier, conversion, history, has_export_code)
             capturer = Capturer(subject, interface.symbols, assumed, folder, search.infer_sizes)
             if any(map(options.is_line, assumed)):
                 capturer.keep_to_assumed_lines()
@@ -137,7 +135,7 @@ def export(
     elif keep_initializers_as_inputs:
         for weight in found.model.initializers:
             found.model.add_input(weight)
-    verified = found.verdict is not None and found.verdict.compares_values
+    verified = found.verdict is not None and found.verdict.verified
     exported = Exported(found.model, found.way.kind, verified, report_of(found.model))
     if f is not None:
         exported.save(f, external_data=external_data or use_external_data_format)

@@ -22,8 +22,7 @@ from suture._export.state import in_onnx_export
 from suture._export.subject import Trial
 from suture._export.symbolic import EXPORT_CODE
 from suture._export.symbols import Axis
-from suture._export.trials import Trials
-from suture._export.verification import Verdict, Verifier
+from suture._export.verification import Samples, Verdict, Verifier
 
 _RUNNABLE = ("", "ai.onnx.ml", "com.microsoft")
 
@@ -51,7 +50,7 @@ class Attempt:
 @dataclass
 class Search:
     interface: Interface
-    trials: Trials
+    samples: Samples
     verifier: Verifier | None
     options: Mapping[str, Any]
     history: History
@@ -111,12 +110,12 @@ class Search:
 
     def _attempts(self, way: Way) -> Iterator[Attempt]:
         """Where the code branches on a size, its other side often holds for all sizes: padding by 0 does no harm."""
-        start = self.trials.widened(self.interface.subject.example)
+        start = self.samples.widened(self.interface.subject.example)
         try:
             yield (first := self._attempt(way, start))
             if first.verdict and first.verdict.faults and way.follows_sizes:
                 other = first.verdict.faults[0].trial
-                other = self.trials.widened(other) if way.kind == "export" else other
+                other = self.samples.widened(other) if way.kind == "export" else other
                 if other.shapes != start.shapes:
                     yield self._attempt(way, other)
         except NothingToGainError:
@@ -132,7 +131,7 @@ class Search:
             return Attempt(way, cause_of(error), error)
         if frozen := [each for each in capture.freezes if not each.guard]:
             return Attempt(way, _described(frozen), freezes=capture.freezes)
-        symbols = self.trials.symbols
+        symbols = self.samples.symbols
         fixed = self._fixed_by_model() if capture.fixed is None else capture.fixed
         if lost := [axis for axis in sorted(fixed) if self._must_vary(axis, start)]:
             return Attempt(way, f"it fixes {symbols.describe(lost[0])}, though the model takes other sizes there")
@@ -181,16 +180,16 @@ class Search:
 
     def _sample_far_side(self, guard: Guard) -> None:
         """The two sides of a branch often agree next to its limit, as those of `max(n // 16, 1)` do."""
-        symbols = self.trials.symbols
-        breaking = filter(self.trials.is_affordable, guard.breaking_sizes(symbols, symbols.example))
+        symbols = self.samples.symbols
+        breaking = filter(self.samples.is_affordable, guard.breaking_sizes(symbols, symbols.example))
         if nearest := next(breaking, None):
             grown = [name for name, size in nearest.items() if size > symbols.example[name]]
             far = (each for each in breaking if any(each[name] > 2 * nearest[name] for name in grown))
-            self.trials.first(itertools.islice(far, 4))
+            self.samples.first(itertools.islice(far, 4))
 
     def _is_in_doubt(self, guard: Guard, attempt: Attempt, fixed: set[Axis]) -> bool:
         """Whether the other side of a branch on a size can be reached, and was not seen to give the model's results."""
-        symbols, verdict = self.trials.symbols, attempt.verdict
+        symbols, verdict = self.samples.symbols, attempt.verdict
         if set(guard.axes.values()) <= fixed or not guard.can_be_broken(symbols):
             return False
         if verdict and any(guard.is_broken_by(each.trial.shapes) and not each.is_loud for each in verdict.faults):
@@ -202,18 +201,18 @@ class Search:
             ):
                 return False
         breaking = list(itertools.islice(guard.breaking_sizes(symbols, symbols.example), 8))
-        affordable = list(filter(self.trials.is_affordable, breaking))
-        return not affordable or self.trials.first(affordable) is not None
+        affordable = list(filter(self.samples.is_affordable, breaking))
+        return not affordable or self.samples.first(affordable) is not None
 
     def _fixed_by_model(self) -> set[Axis]:
-        return {axis for axis in self.trials.symbols.by_axis if not self.trials.varies(axis)}
+        return {axis for axis in self.samples.symbols.by_axis if not self.samples.varies(axis)}
 
     def _must_vary(self, axis: Axis, start: Trial) -> bool:
-        may_be_fixed = self.trials.symbols.by_axis[axis].request.may_be_fixed
-        return self.trials.has_varied(axis, [start]) or (not may_be_fixed and self.trials.varies(axis))
+        may_be_fixed = self.samples.symbols.by_axis[axis].request.may_be_fixed
+        return self.samples.has_varied(axis, [start]) or (not may_be_fixed and self.samples.varies(axis))
 
     def _unverified(self, verdict: Verdict) -> set[Axis]:
-        return {axis for axis in self.trials.symbols.by_axis if not self.trials.has_varied(axis, verdict.passed)}
+        return {axis for axis in self.samples.symbols.by_axis if not self.samples.has_varied(axis, verdict.passed)}
 
     def _limited_but_right(self) -> Attempt | None:
         """A model that stops with an error at some sizes, and is right at others of every axis, is still of use."""
@@ -225,7 +224,7 @@ class Search:
                 and not attempt.freezes
                 and all(fault.is_loud for fault in verdict.faults)
                 and any(trial is self.interface.subject.example for trial in verdict.passed)
-                and not any(map(self.trials.varies, self._unverified(verdict)))
+                and not any(map(self.samples.varies, self._unverified(verdict)))
                 and all(fault.trial.shapes != self.interface.subject.example.shapes for fault in verdict.faults)
             ):
                 attempt.doubts.append(f"The ONNX model does not take every size that PyTorch takes: {attempt.failure}")
@@ -233,7 +232,7 @@ class Search:
         return None
 
     def _listed(self, axes: set[Axis]) -> str:
-        return ", ".join(map(self.trials.symbols.describe, sorted(axes)))
+        return ", ".join(map(self.samples.symbols.describe, sorted(axes)))
 
 
 def _described(freezes: Sequence[Freeze]) -> str:

@@ -1,24 +1,121 @@
-"""Runs the ONNX model beside the live one."""
+"""Connects the live model to the engine's verifier, which chooses the inputs and judges the results."""
 
-import functools
+import contextlib
 import itertools
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import torch
 
 import suture
-from suture._export.comparison import Array, Tolerance, as_array
+from suture import _core
+from suture._arrays import dtype_name
 from suture._export.guards import Guard
-from suture._export.state import in_onnx_export
 from suture._export.subject import Subject, Trial
-from suture._export.symbols import Axis
+from suture._export.symbols import Axis, Sizes, Symbols
 from suture._export.trees import Leaf
-from suture._export.trials import Trials
 
-_RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
-_BRANCH_FACTORS = (1.5, -1.5, 0.01, 10, -10)
+
+def _to_engine(tensor: torch.Tensor) -> _core.Tensor:
+    plain = tensor.detach().cpu().resolve_conj().resolve_neg()
+    plain = plain.dequantize() if plain.is_quantized else plain.to_dense()
+    flat = plain.new_empty(plain.numel()).copy_(plain.reshape(-1))
+    return _core.Tensor.from_bytes(dtype_name(plain.dtype), list(plain.shape), flat.view(torch.uint8).numpy())
+
+
+def _from_engine(tensors: Sequence[_core.Tensor], example: Trial) -> list[torch.Tensor]:
+    converted = []
+    for tensor, like in zip(tensors, example.tensors, strict=True):
+        flat = torch.empty(math.prod(tensor.shape()), dtype=getattr(torch, tensor.dtype()))
+        flat.view(torch.uint8).numpy()[:] = tensor.data()
+        converted.append(flat.reshape(tensor.shape()).to(like.device))
+    return converted
+
+
+def _call(outputs: Iterable[Leaf], next_state: dict[str, torch.Tensor]) -> _core.Call:
+    return _core.Call([_to_engine(leaf.value) for leaf in outputs], {k: _to_engine(v) for k, v in next_state.items()})
+
+
+@dataclass
+class LiveModel:
+    """What the engine calls."""
+
+    subject: Subject
+
+    def run_in_a_row(self, calls: Sequence[Sequence[_core.Tensor]]) -> list[_core.Call]:
+        """Stops at the first call that the model refuses."""
+        subject, results = self.subject, []
+        inputs = [_from_engine(tensors, subject.example) for tensors in calls]
+        if len(inputs) == 1:
+            trial = subject.attempt(inputs[0])
+            return [_call(trial.outputs, trial.next_state)] if trial else []
+        with contextlib.suppress(Exception), subject.restored():
+            for tensors in itertools.takewhile(subject.admits, inputs):
+                with subject.limited():
+                    outputs = subject.call_on(tensors)
+                results.append(_call(outputs, {}))
+        return results
+
+    def dtypes(self) -> list[str]:
+        return [dtype_name(each) for each in self.subject.dtypes]
+
+    def saved_state(self, name: str) -> _core.Tensor | None:
+        return _to_engine(self.subject.buffers[name]) if name in self.subject.buffers else None
+
+
+class Samples:
+    """The inputs that the model is known to accept. Each is run once, and then serves every capture."""
+
+    def __init__(self, subject: Subject, symbols: Symbols, rtol: float | None, atol: float | None):
+        self.subject, self.symbols = subject, symbols
+        example, options = subject.example, _core.VerifyOptions()
+        options.rtol, options.atol = rtol, atol
+        self._accepted = [example]
+        self.engine = _core.LiveVerifier(
+            LiveModel(subject),
+            symbols.names,
+            [_to_engine(each) for each in example.tensors],
+            _call(example.outputs, example.next_state),
+            list(symbols.example.values()),
+            lambda sizes: symbols.shapes(dict(zip(symbols.example, sizes, strict=True))),
+            options,
+        )
+
+    @property
+    def accepted(self) -> list[Trial]:
+        """Only the example has its outputs here. The engine keeps those of the others."""
+        for index in range(len(self._accepted), self.engine.count()):
+            self._accepted.append(Trial(_from_engine(self.engine.inputs(index), self.subject.example), [], {}))
+        return self._accepted
+
+    def first(self, choices: Iterable[Sizes]) -> Sizes | None:
+        """Adds a sample at the first of these sizes that the model accepts."""
+        return next(
+            (each for each in choices if self.engine.add_at([*{**self.symbols.example, **each}.values()])), None
+        )
+
+    def is_affordable(self, changes: Sizes) -> bool:
+        example = self.symbols.example
+        shapes = self.symbols.shapes({**example, **changes}) or ()
+        limit = max(1 << 16, 4 * sum(map(math.prod, self.symbols.example_shapes)))
+        return sum(map(math.prod, shapes)) <= limit and max(changes.values()) <= max(2048, *example.values())
+
+    def widened(self, trial: Trial) -> Trial:
+        """The sample with larger sizes for those of 0 and 1, which a capture would take for fixed."""
+        index = self.engine.without_small_sizes([each is trial for each in self.accepted].index(True))
+        return self.accepted[index]
+
+    def varies(self, axis: Axis) -> bool:
+        """Whether the model accepts another size there."""
+        symbol = self.symbols.by_axis[axis]
+        for index, name in enumerate(self.symbols.example):
+            if (symbol.slopes or name == symbol.name) and not self.has_varied(axis, self.accepted):
+                self.engine.vary(index)
+        return self.has_varied(axis, self.accepted)
+
+    def has_varied(self, axis: Axis, trials: Iterable[Trial]) -> bool:
+        return any(each.shapes[axis[0]][axis[1]] != self.symbols.example_shapes[axis[0]][axis[1]] for each in trials)
 
 
 @dataclass
@@ -34,146 +131,59 @@ class Verdict:
     passed: list[Trial] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    # False for a model that draws random numbers.
     compares_values: bool = True
+    # Whether the model that is written was run, and had values that prove it right.
+    verified: bool = False
 
 
 class Verifier:
-    def __init__(self, subject: Subject, trials: Trials, tolerance: Tolerance):
-        self._subject, self._trials, self._tolerance = subject, trials, tolerance
+    def __init__(self, samples: Samples):
+        self._subject, self._samples = samples.subject, samples
+        self._untried_numbers = list(samples.subject.numbers)
 
     def verify(
         self, model: suture.Model, guards: Iterable[Guard], fixed: Collection[Axis], is_widened: bool
     ) -> Verdict:
         """Stops at the first wrong result. `is_widened` says that the model computes in float32 for half precision."""
-        nodes = model.walk()
-        operators = {node.op_type for node in nodes}
-        draws = any(node.op_type in _RANDOM or (node.op_type == "Dropout" and len(node.inputs) > 2) for node in nodes)
-        verdict = Verdict(compares_values=not draws and self._is_repeatable)
-        if not draws and not self._is_repeatable and self._follows_the_seed():
-            # The engine turns off a program's dropout, even one that the model keeps on in evaluation mode.
-            verdict.faults.append(Fault(self._subject.example, "the model draws random numbers, and this draws none"))
-            return verdict
-        if not verdict.compares_values:
-            frozen = "" if draws else " The ONNX model draws none: it has one draw as a constant."
-            verdict.doubts.append(f"The model draws random numbers, so only shapes were checked, not values.{frozen}")
-        self._trials.explore_sizes()
-        self._trials.explore_numbers()
-        # A loop may never end on inputs that are far from the example.
-        self._trials.explore_values([1, *(_BRANCH_FACTORS if "If" in operators and "Loop" not in operators else ())])
-        verdict.doubts += filter(None, map(self._probe, guards))
+        samples, subject = self._samples, self._subject
+        for state in model.inputs[len(subject.inputs) :]:
+            if state.name not in subject.buffers:
+                text = f"it keeps state in {state.name}, which is no buffer. Use register_buffer for it."
+                return Verdict(faults=[Fault(subject.example, text)])
+        samples.engine.explore_sizes()
+        self._vary_numbers()
+        for guard in guards:
+            self._reach_other_side(guard)
         try:
-            session = suture.Session(model)
-        except suture.Error as error:
-            verdict.faults.append(Fault(self._subject.example, f"ONNX Runtime cannot load it: {error}"))
-            return verdict
-        for trial in self._trials.accepted:
-            if any(self._trials.has_varied(axis, [trial]) for axis in fixed):
-                continue
-            if fault := self._run(session, trial, is_widened, verdict):
-                verdict.faults.append(fault)
-                if not fault.is_loud:
-                    return verdict
-            else:
-                verdict.passed.append(trial)
-        if verdict.compares_values and verdict.passed:
-            verdict.doubts += self._gaps(session, verdict.passed)
-        return verdict
+            found = samples.engine.verify(model._native, list(fixed), is_widened)
+        except suture.ModelError as error:
+            return Verdict(faults=[Fault(subject.example, f"ONNX Runtime cannot load it: {error}")])
+        accepted = samples.accepted
+        faults = [
+            Fault(trial := accepted[each.index], f"on {self._describe(trial)} {each.text}", each.is_error)
+            for each in found.failed
+        ]
+        passed = [accepted[index] for index in found.passed]
+        return Verdict(passed, faults, found.gaps, not found.is_random, found.proves_values and not is_widened)
 
     def _describe(self, trial: Trial) -> str:
-        names = self._trials.symbols.names
+        names = self._samples.symbols.names
         shapes = ", ".join(f"{name} {list(shape)}" for name, shape in zip(names, trial.shapes, strict=True))
         return f"{'the example' if trial is self._subject.example else 'other inputs'} ({shapes})"
 
-    def _probe(self, guard: Guard) -> str | None:
-        """Adds a trial on the other side of a branch on a size, or says why there is none."""
-        if any(
-            guard.is_broken_by(trial.shapes) and not guard.meets_one(trial.shapes) for trial in self._trials.accepted
-        ):
-            return None
-        breaking = list(itertools.islice(guard.breaking_sizes(self._trials.symbols, self._trials.example), 8))
-        affordable = list(filter(self._trials.is_affordable, breaking))
-        if breaking and not affordable:
-            return f"torch.export froze a branch on a size, whose other side is too large to verify: {guard.line}"
-        self._trials.first(affordable)
-        return None
+    def _vary_numbers(self) -> None:
+        """A capture sees a tensor where the model was given a number, and may go another way for that."""
+        pairs = list(zip(self._subject.inputs, self._subject.example.tensors, strict=True))
+        while self._untried_numbers:
+            number = self._untried_numbers.pop()
+            for step in (1, -1):
+                if self._samples.engine.add([_to_engine(t + step if each == number else t) for each, t in pairs]):
+                    break
 
-    def _run(self, session: suture.Session, trial: Trial, is_widened: bool, verdict: Verdict) -> Fault | None:
-        # The ports after the model's own are buffers that keep state.
-        tensors = {**self._subject.buffers, **dict(zip(self._trials.symbols.names, trial.tensors, strict=True))}
-        if missing := [port.name for port in session.inputs if port.name not in tensors]:
-            return Fault(trial, f"it keeps state in {missing[0]}, which is no buffer. Use register_buffer for it.")
-        try:
-            got = session.run({port.name: as_array(tensors[port.name], is_widened) for port in session.inputs})
-        except suture.Error as error:
-            return Fault(trial, f"on {self._describe(trial)} ONNX Runtime fails: {error}", is_loud=True)
-        names = [port.name for port in session.outputs]
-        if len(trial.outputs) != len(self._subject.example.outputs) or len(got) != len(names):
-            return Fault(trial, f"on {self._describe(trial)} the model has another number of outputs")
-        expected: dict[str, torch.Tensor] = dict(zip(names, (leaf.value for leaf in trial.outputs), strict=False))
-        expected |= {f"{name}.next": buffer for name, buffer in trial.next_state.items()}
-        for name, array in zip(names, got, strict=True):
-            if name in expected and (how := self._difference(name, array, expected[name], is_widened, verdict)):
-                return Fault(trial, f"on {self._describe(trial)} the output {name} {how}")
-        return None
-
-    def _difference(
-        self, name: str, got: Array, tensor: torch.Tensor, is_widened: bool, verdict: Verdict
-    ) -> str | None:
-        expected = as_array(tensor, is_widened)
-        if (
-            got.dtype == expected.dtype
-            and got.ndim != expected.ndim
-            and got.squeeze().shape == expected.squeeze().shape
-        ):
-            verdict.doubts.append(
-                f"In PyTorch the output {name} loses an axis whose size happens to be 1. In ONNX it has {got.ndim} "
-                "axes at every size. To be rid of this, give squeeze() an axis."
-            )
-            got = got.reshape(expected.shape)
-        if (got.dtype, got.shape) != (expected.dtype, expected.shape):
-            return f"is {got.dtype}{list(got.shape)}, not {expected.dtype}{list(expected.shape)}"
-        if not verdict.compares_values:
-            return None
-        return self._tolerance.difference(got, expected, {*self._subject.dtypes, tensor.dtype})
-
-    def _agrees(self, outputs: Sequence[Leaf], first: Sequence[Leaf] = ()) -> bool:
-        """Whether another run of the live model gave what the first did."""
-        first = first or self._subject.example.outputs
-        return len(outputs) == len(first) and all(
-            a.value.shape == b.value.shape
-            and not self._tolerance.difference(
-                as_array(a.value), as_array(b.value), {*self._subject.dtypes, b.value.dtype}
-            )
-            for a, b in zip(outputs, first, strict=True)
-        )
-
-    @functools.cached_property
-    def _is_same_outside_export(self) -> bool:
-        with in_onnx_export(False):
-            trial = self._subject.attempt(self._subject.example.tensors)
-        return trial is not None and self._agrees(trial.outputs)
-
-    @functools.cached_property
-    def _is_repeatable(self) -> bool:
-        return self._is_same_outside_export or self._agrees(self._subject.run(self._subject.example.tensors).outputs)
-
-    def _follows_the_seed(self) -> bool:
-        """Whether all its randomness is that of PyTorch's generator on the CPU."""
-        with torch.random.fork_rng([]):
-            first = self._subject.run(self._subject.example.tensors).outputs
-        return self._agrees(self._subject.run(self._subject.example.tensors).outputs, first)
-
-    def _gaps(self, session: suture.Session, passed: Sequence[Trial]) -> Iterable[str]:
-        """What agreement on the trials does not show."""
-        if not self._is_same_outside_export:
-            yield ("The model gives other results where torch.onnx.is_in_onnx_export() is true. Those were exported.")
-        if len(session.inputs) == len(self._subject.inputs):
-            second = self._subject.second_call()
-            if second is not None and not self._agrees(second):
-                yield (
-                    "The model keeps state between calls, and the ONNX model is its first call. Pass the state in and "
-                    "out, or keep it in a buffer that is written in place."
-                )
-        for port, *results in zip(session.outputs, *(trial.outputs for trial in passed), strict=False):
-            if all(np.isnan(as_array(leaf.value)).all() for leaf in results):
-                yield f"The output {port.name} was empty or all NaN on every input, so its values were not checked."
+    def _reach_other_side(self, guard: Guard) -> None:
+        """Adds a sample on the other side of a branch on a size."""
+        samples = self._samples
+        if not any(guard.is_broken_by(each.shapes) and not guard.meets_one(each.shapes) for each in samples.accepted):
+            breaking = itertools.islice(guard.breaking_sizes(samples.symbols, samples.symbols.example), 8)
+            samples.first(filter(samples.is_affordable, breaking))

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "verify/reference.hpp"
+#include "verify/samples.hpp"
+
+namespace suture::verification {
+
+/// Inputs that the reference accepts, and its outputs for them.
+struct Sample {
+  Recipe recipe;
+  Tensors inputs;
+  Tensors expected;
+  /// Its position in the SampleSet.
+  std::size_t index = 0;
+};
+
+/// Searches for sizes and values that the reference accepts. The first sample is the base from which the others vary.
+/// Each is run once, and can then be used to check any number of converted models.
+class SampleSet {
+ public:
+  /// Makes inputs, unless the recipe's sizes are not allowed.
+  using Draw = std::function<std::optional<Tensors>(const Recipe&)>;
+
+  SampleSet(const Reference& reference, Draw draw) : reference_(&reference), draw_(std::move(draw)) {}
+
+  const std::deque<Sample>& accepted() const { return accepted_; }
+  const Recipe& base() const { return accepted_.front().recipe; }
+  /// Why the reference first refused inputs.
+  const std::string& first_failure() const { return first_failure_; }
+
+  /// Adds a sample whose outputs are already known.
+  const Sample& accept(Sample sample);
+  // Each of these returns null if the reference refuses the inputs.
+  const Sample* add(Tensors inputs, Recipe recipe);
+  const Sample* add(const Recipe& recipe);
+  /// Tries the sizes only the first time that it is asked for them.
+  const Sample* at(const Ints& sizes);
+
+  /// Whether some sample has another size for the symbol than the base has.
+  bool has_varied(std::size_t symbol) const;
+  /// Looks for such a sample.
+  void vary(std::size_t symbol);
+  /// Adds sizes that all differ and change parity, sizes that keep their ratios, and 1, which broadcasts.
+  void explore_sizes();
+  /// The sample with larger sizes in place of 0 and 1, as far as the reference accepts them.
+  const Sample& without_small_sizes(const Sample& sample);
+
+ private:
+  const Sample* first_of(const std::vector<Ints>& choices);
+  /// `sizes` with a new size for the symbol alone, and then for all symbols that equal it in the base, since the
+  /// model may need those to be equal.
+  std::vector<Ints> with_size(const Ints& sizes, std::size_t symbol, std::int64_t size) const;
+
+  const Reference* reference_;
+  Draw draw_;
+  std::deque<Sample> accepted_;
+  std::map<Ints, const Sample*> by_sizes_;
+  std::string first_failure_;
+};
+
+/// `factor * size + step` for each size.
+Ints scaled(Ints sizes, std::int64_t factor, std::int64_t step = 0);
+
+}  // namespace suture::verification
