@@ -55,12 +55,10 @@ class PythonModel : public Reference {
   explicit PythonModel(nb::object model) : model_(std::move(model)) {}
 
   std::vector<RunResult> run_in_a_row(const std::vector<Tensors>& calls) const override {
-    std::vector<RunResult> results;
-    const auto inputs = calls | ranges::views::transform(to_python) | ranges::to_vector;
-    for (const Call& call : nb::cast<std::vector<Call>>(model_.attr("run_in_a_row")(inputs)))
-      results.push_back({from_python(call)});
-    if (results.size() < calls.size()) results.push_back({.failure = "it raises an exception"});
-    return results;
+    return run_by("run_in_a_row", calls);
+  }
+  std::vector<RunResult> run_another_way(const std::vector<Tensors>& calls) const override {
+    return run_by("run_in_float64", calls);
   }
 
   DType precision() const override {
@@ -76,6 +74,15 @@ class PythonModel : public Reference {
   }
 
  private:
+  std::vector<RunResult> run_by(const char* method, const std::vector<Tensors>& calls) const {
+    std::vector<RunResult> results;
+    const auto inputs = calls | ranges::views::transform(to_python) | ranges::to_vector;
+    for (const Call& call : nb::cast<std::vector<Call>>(model_.attr(method)(inputs)))
+      results.push_back({from_python(call)});
+    if (results.size() < calls.size()) results.push_back({.failure = "it raises an exception"});
+    return results;
+  }
+
   nb::object model_;
 };
 

@@ -29,8 +29,9 @@ void with_patched_torchscript(const std::string& path, exchange::Calls calls, co
                               const std::function<void(const std::string&)>& use);
 
 enum class Wanted : std::uint8_t {
-  outputs,     ///< Flattened, without None.
-  all_values,  ///< Every named tensor that a node of the top graph gives. Not for TorchScript.
+  outputs,          ///< Flattened, without None.
+  float64_outputs,  ///< The same, computed in float64. Not for TorchScript.
+  all_values,       ///< Every named tensor that a node of the top graph computes. Not for TorchScript.
 };
 
 /// A worker for a model file of any kind. TorchScript runs in libtorch. Other graphs run node by node: placeholders in

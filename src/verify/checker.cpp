@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <range/v3/view/zip.hpp>
 #include <string_view>
 #include <utility>
@@ -50,7 +51,8 @@ Checker::Checker(const Reference& reference, const Candidate& candidate, const V
     : reference_(&reference),
       worker_(candidate.start(cpu_seconds)),
       allowed_(allowed),
-      comparison_(options, reference.precision(), allowed.other_float_dtypes) {
+      comparison_(options, reference.precision(), allowed.other_float_dtypes),
+      rounding_(reference, candidate.model()) {
   if (!(options.rtol.value_or(0) >= 0) || !(options.atol.value_or(0) >= 0))
     fail(Status::usage, "--rtol and --atol take a number of at least 0");
   sort_inputs(*candidate.model().graph);
@@ -85,42 +87,56 @@ Tensors Checker::feed_for(const Tensors& inputs) const {
   return feed;
 }
 
+RunResult Checker::run(const Sample& sample) {
+  RunResult result;
+  for (const Tensors& inputs : sample.calls()) {
+    Tensors feed = feed_for(inputs);
+    for (std::size_t back = 1; back <= std::min(state_.size(), result.tensors.size()); ++back)
+      feed[feed.size() - back].tensor = result.tensors[result.tensors.size() - back].tensor;
+    result = worker_->run(feed);
+    if (!result.failure.empty()) break;
+  }
+  return result;
+}
+
 std::optional<Failure> Checker::check(const Sample& sample) {
-  const RunResult got = worker_->run(feed_for(sample.inputs));
+  const RunResult got = run(sample);
   std::optional<Failure> failure = judge(sample, got, comparison_);
   if (!failure && !is_random_) record_evidence(sample, got.tensors);
   return failure;
 }
 
 std::optional<Failure> Checker::check_coarsely(const Sample& sample) {
-  const RunResult got = worker_->run(feed_for(sample.inputs));
+  const RunResult got = run(sample);
   if (!got.failure.empty() || !are_finite(got.tensors) || !are_finite(sample.expected)) return std::nullopt;
-  Comparison coarse = comparison_.coarse();
-  return judge(sample, got, coarse);
+  return judge(sample, got, comparison_.coarse());
 }
 
-std::optional<std::vector<Checker::Output>> Checker::pair_up(Tensors got, Tensors expected) {
+std::optional<std::vector<OutputPair>> Checker::pair_up(Tensors got, Tensors expected) {
   if (got.size() < state_.size()) return std::nullopt;
   const Tensors next(got.end() - std::ssize(state_), got.end());
   got.erase(got.end() - std::ssize(state_), got.end());
-  std::vector<Output> next_states;
+  std::vector<OutputPair> next_states;
   if (reference_->is_onnx()) {
     order_by_name(got, expected);
   } else {
     std::erase_if(got, [](const NamedTensor& output) { return output.tensor.dtype() == DType::string; });
     for (const auto& [state, output] : ranges::views::zip(state_, next)) {
       const auto known = std::ranges::find(expected, state.name + std::string(next_suffix), &NamedTensor::name);
-      if (known != expected.end()) next_states.push_back({known->name, output.tensor, known->tensor});
+      if (known != expected.end())
+        next_states.push_back(
+            {known->name, output.tensor, known->tensor, static_cast<std::size_t>(known - expected.begin())});
     }
     std::erase_if(expected, [](const NamedTensor& output) { return !output.name.empty(); });
   }
   if (got.size() != expected.size()) return std::nullopt;
 
-  std::vector<Output> outputs;
+  std::vector<OutputPair> outputs;
   for (const auto& [own, wanted] : ranges::views::zip(got, expected))
-    outputs.push_back({own.name.empty() ? std::to_string(outputs.size()) : own.name, own.tensor, wanted.tensor});
+    outputs.push_back(
+        {own.name.empty() ? std::to_string(outputs.size()) : own.name, own.tensor, wanted.tensor, outputs.size()});
   outputs.insert(outputs.end(), next_states.begin(), next_states.end());
-  for (auto& [name, own, wanted] : outputs) {
+  for (auto& [name, own, wanted, position] : outputs) {
     if (is_complex(wanted.dtype()) && !is_complex(own.dtype())) wanted = wanted.as_real();
     if (allowed_.squeezed_axes && own.shape().size() != wanted.shape().size() &&
         squeezed(own.shape()) == squeezed(wanted.shape())) {
@@ -131,70 +147,103 @@ std::optional<std::vector<Checker::Output>> Checker::pair_up(Tensors got, Tensor
   return outputs;
 }
 
-std::optional<Failure> Checker::judge(const Sample& sample, const RunResult& got, Comparison& comparison) {
+std::optional<Failure> Checker::judge(const Sample& sample, const RunResult& got, const Comparison& comparison) {
   if (!got.failure.empty()) return Failure{Failure::Kind::error, "the converted model fails: " + got.failure};
-  const auto run_reference = [&] { return reference_->run(sample.inputs); };
+  const auto run_reference = [&] { return reference_->run_in_a_row(sample.calls()).back(); };
   // The inputs may turn the noise off, so a random operator alone does not rule out a comparison.
-  is_random_ =
-      is_random_ || (!random_operator_.empty() && !(repeats([&] { return worker_->run(feed_for(sample.inputs)); },
-                                                            got.tensors, runs_to_rule_out_chance) &&
-                                                    repeats(run_reference, sample.expected, runs_to_rule_out_chance)));
+  is_random_ = is_random_ || (!random_operator_.empty() &&
+                              !(repeats([&] { return run(sample); }, got.tensors, runs_to_rule_out_chance) &&
+                                repeats(run_reference, sample.expected, runs_to_rule_out_chance)));
   const auto failure = [&](std::string text) {
+    if (!sample.earlier_calls.empty())
+      text = fmt::format("in call {} of a row, {}", sample.earlier_calls.size() + 1, text);
     const bool is_chance = random_operator_.empty() && !repeats(run_reference, sample.expected, 1);
     return Failure{is_chance ? Failure::Kind::random_reference : Failure::Kind::different, std::move(text),
                    got.tensors};
   };
 
-  const std::optional<std::vector<Output>> outputs = pair_up(got.tensors, sample.expected);
+  const std::optional<std::vector<OutputPair>> outputs = pair_up(got.tensors, sample.expected);
   if (!outputs) {
     const auto is_output = [&](const NamedTensor& each) { return reference_->is_onnx() || each.name.empty(); };
     return failure(fmt::format("there are {} outputs, not {}", std::ssize(got.tensors) - std::ssize(state_),
                                std::ranges::count_if(sample.expected, is_output)));
   }
-  for (const auto& [name, own, wanted] : *outputs) {
-    std::optional<std::string> how = comparison.type_difference(own, wanted);
-    if (!how && !is_random_) how = comparison.difference(own, wanted);
-    if (how) return failure(fmt::format("the output {:?} {}", name, *how));
+  for (const OutputPair& output : *outputs) {
+    std::optional<std::string> how = comparison.type_difference(output.got, output.expected);
+    if (!how && !is_random_) {
+      how = comparison.difference(output.got, output.expected);
+      if (how && !comparison_.has_given_tolerance() && rounding_.explains(sample, output, comparison)) continue;
+    }
+    if (how) return failure(fmt::format("the output {:?} {}", output.name, *how));
   }
   return std::nullopt;
 }
 
 bool Checker::repeats(const std::function<RunResult()>& run, const Tensors& first, int count) const {
-  Comparison comparison = comparison_;
   const auto agree = [&](const NamedTensor& a, const NamedTensor& b) {
-    return !comparison.difference(a.tensor, b.tensor);
+    return !comparison_.difference(a.tensor, b.tensor);
   };
   while (count > 0 && std::ranges::equal(run().tensors, first, agree)) --count;
   return count == 0;
 }
 
 void Checker::record_evidence(const Sample& sample, const Tensors& got) {
-  for (const auto& [name, own, wanted] : pair_up(got, sample.expected).value_or(std::vector<Output>())) {
-    Evidence& best = evidence_[name];
-    if (best == Evidence::numbers || own.element_count() == 0) continue;
-    best = std::max(best, is_all_nan(own)                 ? Evidence::nan
-                          : comparison_.exceeds_atol(own) ? Evidence::numbers
-                                                          : Evidence::negligible);
+  for (const OutputPair& output : pair_up(got, sample.expected).value_or(std::vector<OutputPair>())) {
+    Evidence& seen = evidence_[output.name];
+    if (output.got.element_count() == 0) continue;
+    seen.has_elements = true;
+    seen.is_all_nan = seen.is_all_nan && is_all_nan(output.expected);
+    const bool has_floats =
+        is_floating(output.got.dtype()) && output.got.has_numbers() && output.expected.has_numbers();
+    seen.scale = std::max(seen.scale, has_floats ? largest_magnitude(output.expected) : HUGE_VAL);
+    seen.atol = comparison_.atol_for(output.got.dtype());
+    if (const double error = has_floats ? deviation(output.got, output.expected).absolute : 0;
+        error > seen.largest_error) {
+      seen.largest_error = error;
+      seen.worst.emplace(&sample, output);
+    }
   }
+}
+
+std::optional<std::string> Checker::check_small_outputs() {
+  for (auto& [name, seen] : evidence_) {
+    const double atol = seen.scale / 100;
+    if (comparison_.has_given_atol() || !seen.worst || atol <= 0 || atol >= seen.atol) continue;
+    const auto& [sample, output] = *seen.worst;
+    const Comparison strict = comparison_.with_atol(atol);
+    const std::optional<std::string> how = strict.difference(output.got, output.expected);
+    if (!how || rounding_.explains(*sample, output, strict)) continue;
+    if (!rounding_.is_noise(*sample, output))
+      return fmt::format("the output {:?} never exceeds {:.1e}, and at that scale it {}", name, seen.scale, *how);
+    seen.scale = 0;
+  }
+  return std::nullopt;
+}
+
+double Checker::largest_error() const {
+  double largest = 0;
+  for (const auto& [name, seen] : evidence_) largest = std::max(largest, seen.largest_error);
+  return largest;
 }
 
 std::string Checker::missing_evidence() const {
   bool has_numbers = false;
-  for (const auto& [name, evidence] : evidence_) {
-    if (evidence == Evidence::nan)
+  for (const auto& [name, seen] : evidence_) {
+    if (seen.has_elements && seen.is_all_nan)
       return fmt::format("the output {:?} is all NaN in both models on every input tried", name);
-    has_numbers |= evidence >= Evidence::negligible;
+    has_numbers |= seen.scale > 0 || (seen.scale == 0 && comparison_.has_given_atol());
   }
-  return has_numbers ? "" : "the outputs are empty in both models on every input tried";
+  return has_numbers ? "" : "the outputs are empty, zero or infinite in both models on every input tried";
 }
 
 std::vector<std::string> Checker::gaps() const {
   std::vector<std::string> gaps;
-  for (const auto& [name, evidence] : evidence_) {
-    if (evidence == Evidence::empty) gaps.push_back(fmt::format("The output {} was empty on every input.", name));
-    if (evidence == Evidence::negligible)
-      gaps.push_back(
-          fmt::format("The output {} was always infinite, or within --atol of 0, so it shows little.", name));
+  for (const auto& [name, seen] : evidence_) {
+    if (!seen.has_elements) {
+      gaps.push_back(fmt::format("The output {} was empty on every input.", name));
+    } else if (comparison_.has_given_atol() && seen.scale > 0 && seen.scale <= seen.atol) {
+      gaps.push_back(fmt::format("The output {} was always within --atol of 0, so it shows little.", name));
+    }
   }
   for (const std::string& name : squeezed_) {
     gaps.push_back(

@@ -6,10 +6,12 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "verify/candidate.hpp"
 #include "verify/compare.hpp"
+#include "verify/rounding.hpp"
 #include "verify/sample_set.hpp"
 
 namespace suture::verification {
@@ -43,6 +45,7 @@ class Checker {
 
   /// The candidate's inputs, without those that have a default or hold state.
   const std::vector<Port>& ports() const { return ports_; }
+  bool has_state() const { return !state_.empty(); }
   /// What the candidate is fed for these inputs of the reference, on a first call.
   Tensors feed_for(const Tensors& inputs) const;
 
@@ -50,6 +53,12 @@ class Checker {
   /// Finds only gross differences between finite numbers, and so counts as no evidence of agreement.
   std::optional<Failure> check_coarsely(const Sample& sample);
 
+  /// Call it last. An output that was small on every sample may have passed only thanks to `atol`, so it is compared
+  /// again at its own scale. Returns how it differs, or nothing.
+  std::optional<std::string> check_small_outputs();
+
+  /// Among the samples that passed.
+  double largest_error() const;
   const Comparison& comparison() const { return comparison_; }
   /// The operator that made the results differ from run to run, so that only types were compared; or empty.
   std::string random_operator() const { return is_random_ ? random_operator_ : ""; }
@@ -59,19 +68,24 @@ class Checker {
   std::vector<std::string> gaps() const;
 
  private:
-  /// The most that an output has shown so far.
-  enum class Evidence : std::uint8_t { empty, nan, negligible, numbers };
-
-  struct Output {
-    std::string name;
-    Tensor got;
-    Tensor expected;
+  /// What one output has shown on the samples that passed.
+  struct Evidence {
+    bool has_elements = false;
+    bool is_all_nan = true;
+    /// The largest finite magnitude, or -1. It is infinite for an output that is compared exactly.
+    double scale = -1;
+    double atol = 0;
+    double largest_error = 0;
+    /// Where that error arose.
+    std::optional<std::pair<const Sample*, OutputPair>> worst;
   };
 
   void sort_inputs(const Graph& graph);
+  /// Makes the sample's calls in a row, each with the state that the one before returned.
+  RunResult run(const Sample& sample);
   /// Nothing if the numbers of outputs differ.
-  std::optional<std::vector<Output>> pair_up(Tensors got, Tensors expected);
-  std::optional<Failure> judge(const Sample& sample, const RunResult& got, Comparison& comparison);
+  std::optional<std::vector<OutputPair>> pair_up(Tensors got, Tensors expected);
+  std::optional<Failure> judge(const Sample& sample, const RunResult& got, const Comparison& comparison);
   /// Whether `count` more runs return `first` again.
   bool repeats(const std::function<RunResult()>& run, const Tensors& first, int count) const;
   void record_evidence(const Sample& sample, const Tensors& got);
@@ -80,6 +94,7 @@ class Checker {
   std::unique_ptr<Worker> worker_;
   Allowed allowed_;
   Comparison comparison_;
+  Rounding rounding_;
   std::vector<Port> ports_;
   /// The saved values of the buffers that became inputs, in the order of their outputs, which come last.
   Tensors state_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <range/v3/view/zip.hpp>
 
 namespace suture::verification {
 namespace {
@@ -63,7 +64,7 @@ std::optional<std::string> Comparison::type_difference(const Tensor& got, const 
   return fmt::format("is {}, not {}", got.type(), expected.type());
 }
 
-std::optional<std::string> Comparison::difference(const Tensor& got, const Tensor& expected) {
+std::optional<std::string> Comparison::difference(const Tensor& got, const Tensor& expected) const {
   if (is_complex(expected.dtype()))
     return difference(is_complex(got.dtype()) ? got.as_real() : got, expected.as_real());
   if (auto how = type_difference(got, expected)) return how;
@@ -76,18 +77,18 @@ std::optional<std::string> Comparison::difference(const Tensor& got, const Tenso
   const double typical = median_magnitude(wanted);
   return count_differences(got.reals(), wanted, got.shape(), [&](double a, double b) {
     if (!std::isfinite(a) || !std::isfinite(b)) return a == b || (std::isnan(a) && std::isnan(b));
-    const double error = std::abs(a - b);
-    if (error > atol_.value_or(usual.atol) + (rtol_.value_or(usual.rtol) * (std::abs(b) + typical))) return false;
-    largest_error_ = std::max(largest_error_, error);
-    return true;
+    return std::abs(a - b) <= atol_.value_or(usual.atol) + (rtol_.value_or(usual.rtol) * (std::abs(b) + typical));
   });
 }
 
-bool Comparison::exceeds_atol(const Tensor& tensor) const {
-  if (!is_floating(tensor.dtype()) || !tensor.has_numbers()) return true;
-  const double atol = atol_.value_or(usual_tolerance(narrower(precision_, tensor.dtype())).atol);
-  return std::ranges::any_of(tensor.reals(),
-                             [&](double value) { return std::isfinite(value) && std::abs(value) > atol; });
+double Comparison::atol_for(DType dtype) const {
+  return atol_.value_or(usual_tolerance(narrower(precision_, dtype)).atol);
+}
+
+Comparison Comparison::with_atol(double atol) const {
+  Comparison result = *this;
+  result.atol_ = atol;
+  return result;
 }
 
 Comparison Comparison::coarse() const {
@@ -96,6 +97,30 @@ Comparison Comparison::coarse() const {
   result.rtol_ = std::max(rtol_.value_or(0), least.rtol);
   result.atol_ = std::max(atol_.value_or(0), least.atol);
   return result;
+}
+
+Deviation deviation(const Tensor& got, const Tensor& expected) {
+  const Reals own = got.reals();
+  const Reals wanted = expected.reals();
+  const double typical = median_magnitude(wanted);
+  Deviation result;
+  for (const auto& [a, b] : ranges::views::zip(own, wanted)) {
+    if (a == b || (std::isnan(a) && std::isnan(b))) continue;
+    if (!std::isfinite(a) || !std::isfinite(b)) return {HUGE_VAL, HUGE_VAL, HUGE_VAL};
+    const double relative = std::abs(a - b) / (std::abs(b) + typical);
+    result.largest = std::max(result.largest, relative);
+    result.rms += relative * relative / static_cast<double>(own.size());
+    result.absolute = std::max(result.absolute, std::abs(a - b));
+  }
+  result.rms = std::sqrt(result.rms);
+  return result;
+}
+
+double largest_magnitude(const Tensor& tensor) {
+  double largest = -1;
+  for (const double value : tensor.reals())
+    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  return largest;
 }
 
 bool is_finite(const Tensor& tensor) {

@@ -20,26 +20,37 @@ class Comparison {
   /// How they differ, as in `is float32[2], not float32[3]`; nothing if they agree.
   std::optional<std::string> type_difference(const Tensor& got, const Tensor& expected) const;
   /// The same for the types and the elements.
-  std::optional<std::string> difference(const Tensor& got, const Tensor& expected);
-  /// Whether any element is finite and larger than `atol`. If none is, agreement says little.
-  bool exceeds_atol(const Tensor& tensor) const;
+  std::optional<std::string> difference(const Tensor& got, const Tensor& expected) const;
+  /// Whether the user has set `atol`, or either tolerance.
+  bool has_given_atol() const { return atol_.has_value(); }
+  bool has_given_tolerance() const { return atol_ || rtol_; }
+  double atol_for(DType dtype) const;
+  Comparison with_atol(double atol) const;
   /// One that lets through all but gross differences.
   Comparison coarse() const;
-  /// Among the elements that agreed.
-  double largest_error() const { return largest_error_; }
 
  private:
   std::optional<double> rtol_;
   std::optional<double> atol_;
   DType precision_;
   bool is_recast_;
-  double largest_error_ = 0;
 };
+
+/// Errors relative to `|expected| + typical`, as in a Comparison. They are infinite unless NaNs and infinities agree.
+struct Deviation {
+  double largest = 0;
+  double rms = 0;
+  /// The largest error, not relative.
+  double absolute = 0;
+};
+Deviation deviation(const Tensor& got, const Tensor& expected);
 
 /// The one that rounds more coarsely. A dtype that is not floating does not round.
 DType narrower(DType a, DType b);
 /// Whether no element is NaN or infinite.
 bool is_finite(const Tensor& tensor);
+/// Of its finite elements; -1 if it has none.
+double largest_magnitude(const Tensor& tensor);
 /// Whether it has elements, and all are NaN.
 bool is_all_nan(const Tensor& tensor);
 

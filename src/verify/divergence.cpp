@@ -55,14 +55,19 @@ Names untraceable(const RuleSet& rules, const Graph& original) {
 }
 
 /// Empty if all agree. Adds those before it to `agreeing`.
-std::string first_to_differ(const Run& original, const Run& converted, Comparison& comparison, Names& agreeing) {
+std::string first_to_differ(const Run& original, const Run& converted, const Comparison& comparison, Names& agreeing) {
   for (const Node& node : *converted.model.graph) {
     // A constant may change without harm, and if it does harm, its reader shows how.
     if (is_literal(node)) continue;
     for (const Value* value : node.outputs()) {
       const std::string& name = value->name;
       if (!original.values.contains(name) || !converted.values.contains(name)) continue;
-      if (comparison.difference(converted.values.at(name), original.values.at(name))) return name;
+      const Tensor& expected = original.values.at(name);
+      const Tensor& got = converted.values.at(name);
+      // Another precision is no fault in itself.
+      const bool are_floats =
+          is_floating(got.dtype()) && is_floating(expected.dtype()) && got.has_numbers() && expected.has_numbers();
+      if (comparison.difference(are_floats ? got.cast(expected.dtype()) : got, expected)) return name;
       agreeing.insert(name);
     }
   }
@@ -75,7 +80,7 @@ Run::Run(const Model& of, Tensors results, const Tensors& intermediates) : model
   for (const auto& [name, tensor] : intermediates) values.emplace(name, tensor);
 }
 
-Divergence::Divergence(const Run& original, const Run& converted, Comparison comparison)
+Divergence::Divergence(const Run& original, const Run& converted, const Comparison& comparison)
     : source_(original.model.graph.get()) {
   Names agreeing;
   value_ = first_to_differ(original, converted, comparison, agreeing);

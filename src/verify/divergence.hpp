@@ -32,7 +32,7 @@ struct Piece {
 /// Where two runs begin to differ.
 class Divergence {
  public:
-  Divergence(const Run& original, const Run& converted, Comparison comparison);
+  Divergence(const Run& original, const Run& converted, const Comparison& comparison);
 
   /// The first value of the same name that differs; empty if there is none.
   const std::string& value() const { return value_; }

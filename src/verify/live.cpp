@@ -47,6 +47,7 @@ LiveVerdict LiveVerifier::verify(const std::string& path, const std::vector<Axis
   const Model model = read_onnx(path, ignored);
   explore_values(model);
   Checker checker(*model_, {model, path}, options_, {is_recast, true}, cpu_seconds_for(model) * 10);
+  if (checker.has_state()) samples_.add_later_calls();
   LiveVerdict verdict;
   for (const Sample& sample : samples_.accepted()) {
     const auto has_varied = [&](const Axis& axis) {
@@ -55,7 +56,7 @@ LiveVerdict LiveVerifier::verify(const std::string& path, const std::vector<Axis
       };
       return size_in(sample) != size_in(samples_.accepted().front());
     };
-    if (std::ranges::any_of(fixed, has_varied)) continue;
+    if (std::ranges::any_of(fixed, has_varied) || !(sample.earlier_calls.empty() || checker.has_state())) continue;
     std::optional<Failure> failure = checker.check(sample);
     if (!failure) {
       verdict.passed.push_back(sample.index);
@@ -65,6 +66,10 @@ LiveVerdict LiveVerifier::verify(const std::string& path, const std::vector<Axis
       failure->text = "the model draws random numbers, or keeps state outside the module, and the ONNX model does not";
     verdict.failed.push_back({sample.index, *failure});
     if (failure->kind != Failure::Kind::error || sample.index == 0) return verdict;
+  }
+  if (const std::optional<std::string> how = checker.check_small_outputs()) {
+    verdict.failed.push_back({0, {Failure::Kind::different, *how}});
+    return verdict;
   }
   verdict.gaps = checker.gaps();
   verdict.is_random = !checker.random_operator().empty();

@@ -100,11 +100,26 @@ std::optional<Tensor> Original::saved_state(const std::string& name) const {
 
 Tensors Original::values(const Tensors& inputs) const {
   if (is_standard_) return values_of(model_, inputs, limits_.cpu_seconds);
-  // libtorch's interpreter does not show its values, so its graph is run node by node.
-  const TemporaryFolder folder;
-  const std::string path = kind_ == FileKind::torchscript ? folder.file("placeholders.onnx") : path_;
-  if (kind_ == FileKind::torchscript) write_onnx(model_, path);
-  return libtorch_worker(path, limits_, Wanted::all_values)->run(inputs).tensors;
+  return libtorch_worker(graph_path(), limits_, Wanted::all_values)->run(inputs).tensors;
+}
+
+std::vector<RunResult> Original::run_another_way(const std::vector<Tensors>& calls) const {
+  if (!other_worker_ && is_standard_)
+    other_worker_ = std::make_unique<OnnxWorker>(path_, Session::Optimize::as_users_do, limits_);
+  if (!other_worker_) other_worker_ = libtorch_worker(graph_path(), limits_, Wanted::float64_outputs);
+  return other_worker_->run_in_a_row(calls);
+}
+
+std::string Original::graph_path() const {
+  if (kind_ != FileKind::torchscript) return path_;
+  if (!folder_) write_onnx(model_, folder_.emplace().file("placeholders.onnx"));
+  return folder_->file("placeholders.onnx");
+}
+
+bool Original::sets_attributes() const {
+  bool sets = false;
+  walk(*model_.graph, [&](const Node& node) { sets |= node.is("prim::SetAttr"); });
+  return sets;
 }
 
 Tensors values_of(const Model& model, const Tensors& inputs, int cpu_seconds) {

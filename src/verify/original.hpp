@@ -20,6 +20,8 @@ class Original : public Reference {
   const Model& model() const { return model_; }
   /// Whether ONNX Runtime runs the file as it is.
   bool is_standard() const { return is_standard_; }
+  /// Whether a call may change an attribute of its module.
+  bool sets_attributes() const;
   /// What runs it, for the user.
   std::string_view runtime() const;
   /// The sizes that it was captured at or is fixed to, as values of the symbols in `ports`.
@@ -32,11 +34,15 @@ class Original : public Reference {
   std::vector<RunResult> run_in_a_row(const std::vector<Tensors>& calls) const override {
     return worker_->run_in_a_row(calls);
   }
+  std::vector<RunResult> run_another_way(const std::vector<Tensors>& calls) const override;
   bool is_onnx() const override { return kind_ == FileKind::onnx; }
   DType precision() const override;
   std::optional<Tensor> saved_state(const std::string& name) const override;
 
  private:
+  /// A file that the helper runs node by node, as libtorch's interpreter neither shows nor widens its values.
+  std::string graph_path() const;
+
   std::string path_;
   FileKind kind_;
   Report ignored_;
@@ -44,6 +50,9 @@ class Original : public Reference {
   RunLimits limits_;
   std::unique_ptr<Worker> worker_;
   bool is_standard_ = false;
+  // Made on first use.
+  mutable std::optional<TemporaryFolder> folder_;
+  mutable std::unique_ptr<Worker> other_worker_;
 };
 
 /// Likewise for a standard ONNX model.

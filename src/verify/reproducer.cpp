@@ -90,7 +90,7 @@ Tensors run(const Model& model, const Tensors& inputs) {
 
 /// A piece may lack a write in place that it depends on, so each must compute what it did in the whole model.
 bool reproduces(const Model& piece, const Tensors& inputs, const Run& whole, const std::string& value,
-                Comparison& comparison) {
+                const Comparison& comparison) {
   const Tensors before = value.empty() ? whole.outputs : std::vector{NamedTensor{value, whole.values.at(value)}};
   const auto agree = [&](const NamedTensor& a, const NamedTensor& b) {
     return !comparison.difference(a.tensor, b.tensor);
@@ -98,7 +98,8 @@ bool reproduces(const Model& piece, const Tensors& inputs, const Run& whole, con
   return std::ranges::equal(run(piece, inputs), before, agree);
 }
 
-std::optional<Reproducer> cut_out(const Counterexample& found, const Divergence& divergence, Comparison& comparison) {
+std::optional<Reproducer> cut_out(const Counterexample& found, const Divergence& divergence,
+                                  const Comparison& comparison) {
   Cutter cutter(found);
   std::optional<Model> original = cutter.cut(found.original, divergence.original());
   std::optional<Model> converted = cutter.cut(found.converted, divergence.converted());
@@ -113,7 +114,7 @@ std::optional<Reproducer> cut_out(const Counterexample& found, const Divergence&
 
 }  // namespace
 
-std::string save_reproducer(const Counterexample& found, const Divergence& divergence, Comparison comparison,
+std::string save_reproducer(const Counterexample& found, const Divergence& divergence, const Comparison& comparison,
                             const VerifyOptions& options, const std::vector<std::string>& models) try {
   const std::string& folder = options.mismatch_folder;
   const std::array<std::string, 3> paths{fs::path(folder) / "original.onnx", fs::path(folder) / "converted.onnx",

@@ -14,6 +14,12 @@ constexpr std::size_t max_explored_sizes = 96;
 
 }  // namespace
 
+std::vector<Tensors> Sample::calls() const {
+  std::vector<Tensors> all = earlier_calls;
+  all.push_back(inputs);
+  return all;
+}
+
 const Sample& SampleSet::accept(Sample sample) {
   sample.index = accepted_.size();
   const Sample& added = accepted_.emplace_back(std::move(sample));
@@ -41,6 +47,21 @@ const Sample* SampleSet::at(const Ints& sizes) {
   if (has_indices && !std::ranges::equal(sizes, base().sizes, std::greater_equal()))
     recipe.distribution.integer_limit = 1;
   return by_sizes_[sizes] = add(recipe);
+}
+
+void SampleSet::add_later_calls() {
+  constexpr std::size_t call_count = 3;
+  const auto shape_of = [](const NamedTensor& input) { return input.tensor.shape(); };
+  std::vector<Tensors> calls;
+  for (const Sample& sample : accepted_) {
+    if (!sample.earlier_calls.empty()) return;
+    if (std::ranges::equal(sample.inputs, accepted_.front().inputs, {}, shape_of, shape_of))
+      calls.push_back(sample.inputs);
+  }
+  calls.resize(call_count, accepted_.front().inputs);
+  const std::vector<RunResult> results = reference_->run_in_a_row(calls);
+  for (std::ptrdiff_t call = 1; call < std::ssize(results) && results[call].failure.empty(); ++call)
+    accept({base(), calls[call], results[call].tensors, 0, {calls.begin(), calls.begin() + call}});
 }
 
 const Sample* SampleSet::first_of(const std::vector<Ints>& choices) {

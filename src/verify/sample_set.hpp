@@ -19,6 +19,11 @@ struct Sample {
   Tensors expected;
   /// Its position in the SampleSet.
   std::size_t index = 0;
+  /// The inputs of the calls that came before, for a model that keeps state.
+  std::vector<Tensors> earlier_calls;
+
+  /// Those and then this one.
+  std::vector<Tensors> calls() const;
 };
 
 /// Searches for sizes and values that the reference accepts. The first sample is the base from which the others vary.
@@ -42,6 +47,9 @@ class SampleSet {
   const Sample* add(const Recipe& recipe);
   /// Tries the sizes only the first time that it is asked for them.
   const Sample* at(const Ints& sizes);
+
+  /// Adds, once, a second and a third call after the base's, with the inputs of other samples of its shapes.
+  void add_later_calls();
 
   /// Whether some sample has another size for the symbol than the base has.
   bool has_varied(std::size_t symbol) const;

@@ -49,12 +49,14 @@ class Verifier {
 
   Verification run() try {
     options_.data.empty() ? try_made_up_inputs() : try_given_inputs();
+    if (const std::optional<std::string> how = checker_.check_small_outputs())
+      give_up("{}. If that is negligible, say so with --atol.", *how);
     if (const std::string missing = checker_.missing_evidence(); !missing.empty())
-      give_up("{}. Give real inputs with --data FILE.npz.", missing);
+      give_up("{}. Give real inputs with --data FILE.npz, or --atol if zeros are right.", missing);
     return {Outcome::same,
             fmt::format("Verified: the outputs agree with the original, run in {}, on {} set{} of inputs; the largest "
                         "difference is {:.1e}.",
-                        original_.runtime(), checked_, checked_ == 1 ? "" : "s", checker_.comparison().largest_error()),
+                        original_.runtime(), checked_, checked_ == 1 ? "" : "s", checker_.largest_error()),
             gaps()};
   } catch (const Verdict& verdict) {
     return {verdict.outcome, verdict.summary, {}, verdict.mismatch};
@@ -67,6 +69,12 @@ class Verifier {
         give_up("the original cannot run on {}: {}", path, samples_.first_failure());
       check_new_samples();
     }
+    try_later_calls();
+  }
+
+  void try_later_calls() {
+    if (checker_.has_state() || original_.sets_attributes()) samples_.add_later_calls();
+    check_new_samples();
   }
 
   void try_made_up_inputs() {
@@ -80,6 +88,7 @@ class Verifier {
     for (const Ints& other : {scaled(sizes, 1, 1), scaled(sizes, 2), scaled(sizes, 0, 1)}) samples_.at(other);
     samples_.explore_sizes();
     check_new_samples();
+    try_later_calls();
     if (!unreached().empty()) seek_branches();
     // Activations such as ReLU6 bend only beyond the usual inputs, and integers round by their sign.
     if (const Sample* extreme = samples_.add({sizes, {-10, 10, limit, true}}))

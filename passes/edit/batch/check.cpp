@@ -111,7 +111,7 @@ class Check {
            group_count * trace_.traced(), got.failure);
     }
     const auto outputs = editor_.graph().outputs();
-    verification::Comparison comparison(editor_.options.verification, precision_, false);
+    const verification::Comparison comparison(editor_.options.verification, precision_, false);
     for (std::size_t index = 0; index < outputs.size(); ++index) {
       for (std::int64_t group = 0; group < group_count; ++group) {
         const bool is_paired =

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -12,7 +12,7 @@ import suture
 from suture import _core
 from suture._arrays import dtype_name
 from suture._export.guards import Guard
-from suture._export.subject import Subject, Trial
+from suture._export.subject import Subject, Trial, buffers_of
 from suture._export.symbols import Axis, Sizes, Symbols
 from suture._export.trees import Leaf
 
@@ -37,6 +37,29 @@ def _call(outputs: Iterable[Leaf], next_state: dict[str, torch.Tensor]) -> _core
     return _core.Call([_to_engine(leaf.value) for leaf in outputs], {k: _to_engine(v) for k, v in next_state.items()})
 
 
+def _wide(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.double() if tensor.is_floating_point() else tensor
+
+
+@contextlib.contextmanager
+def _in_float64(module: torch.nn.Module) -> Iterator[None]:
+    """Swaps the storage of the weights, since a copy of the module would not be the one that a closure calls."""
+    weights = [(each, each.data) for each in (*module.parameters(), *buffers_of(module).values())]
+    default = torch.get_default_dtype()
+    try:
+        torch.set_default_dtype(torch.float64)
+        for tensor, data in weights:
+            with contextlib.suppress(RuntimeError), torch.inference_mode(tensor.is_inference()):
+                tensor.data = _wide(data)
+        with torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        torch.set_default_dtype(default)
+        for tensor, data in weights:
+            with contextlib.suppress(RuntimeError), torch.inference_mode(tensor.is_inference()):
+                tensor.data = data
+
+
 @dataclass
 class LiveModel:
     """What the engine calls."""
@@ -45,16 +68,25 @@ class LiveModel:
 
     def run_in_a_row(self, calls: Sequence[Sequence[_core.Tensor]]) -> list[_core.Call]:
         """Stops at the first call that the model refuses."""
+        return self._run([_from_engine(tensors, self.subject.example) for tensors in calls])
+
+    def run_in_float64(self, calls: Sequence[Sequence[_core.Tensor]]) -> list[_core.Call]:
+        inputs = [[_wide(each) for each in _from_engine(tensors, self.subject.example)] for tensors in calls]
+        changed = set(self.subject.changed)
+        with _in_float64(self.subject.module):
+            results = self._run(inputs)
+        # The subject would take the widened weights for state.
+        self.subject.changed = changed
+        return results
+
+    def _run(self, calls: Iterable[Sequence[torch.Tensor]]) -> list[_core.Call]:
         subject, results = self.subject, []
-        inputs = [_from_engine(tensors, subject.example) for tensors in calls]
-        if len(inputs) == 1:
-            trial = subject.attempt(inputs[0])
-            return [_call(trial.outputs, trial.next_state)] if trial else []
         with contextlib.suppress(Exception), subject.restored():
-            for tensors in itertools.takewhile(subject.admits, inputs):
+            for tensors in itertools.takewhile(subject.admits, calls):
                 with subject.limited():
                     outputs = subject.call_on(tensors)
-                results.append(_call(outputs, {}))
+                buffers = buffers_of(subject.module)
+                results.append(_call(outputs, {name: buffers[name] for name in subject.changed & buffers.keys()}))
         return results
 
     def dtypes(self) -> list[str]:

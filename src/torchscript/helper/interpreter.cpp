@@ -30,8 +30,8 @@ struct NodeFailure : std::runtime_error {
 
 class Interpreter {
  public:
-  Interpreter(Kernels& kernels, const Model& model, bool gives_all)
-      : kernels_(kernels), model_(model), gives_all_(gives_all) {}
+  Interpreter(Kernels& kernels, const Model& model, bool gives_all, bool in_float64)
+      : kernels_(kernels), model_(model), gives_all_(gives_all), in_float64_(in_float64) {}
 
   /// What a call writes to a weight is seen by the next one.
   Tensors run(const Tensors& inputs) {
@@ -43,7 +43,7 @@ class Interpreter {
     const Assignment assigned = assign(slots, inputs);
     for (std::size_t index = 0; index < slots.size(); ++index) {
       if (assigned[index].empty() && slots[index].has_default) continue;
-      values_[graph.inputs()[index]] = input_value(kernels_, assigned[index], slots[index].type);
+      values_[graph.inputs()[index]] = widened(input_value(kernels_, assigned[index], slots[index].type));
     }
     Tensors outputs;
     for (const Object& result : run_body(graph)) flatten(kernels_, result, outputs);
@@ -51,10 +51,17 @@ class Interpreter {
   }
 
  private:
+  /// A tensor that is already float64 is returned itself, so views and writes in place still work.
+  Object widened(const Object& value) {
+    if (!in_float64_ || !is(Kind::tensor, value) || !is_floating(dtype_of(kernels_.torch().memory(handle_of(value)))))
+      return value;
+    return kernels_.call("aten::to", "dtype", {value, torch_scalar_type(DType::float64).value()});
+  }
+
   Object value_of(const Value* value) {
     if (value == nullptr) return {};
     if (!values_.contains(value) && value->initializer() != nullptr)
-      values_[value] = kernels_.to_torch(*value->initializer());
+      values_[value] = widened(kernels_.to_torch(*value->initializer()));
     return values_.at(value);
   }
 
@@ -69,7 +76,8 @@ class Interpreter {
     for (const Node& node : graph) {
       const Objects results = run_naming_node(node);
       for (const Value* output : node.outputs()) {
-        const Object& result = values_[output] = output->index() < results.size() ? results[output->index()] : Object();
+        const Object& result = values_[output] =
+            output->index() < results.size() ? widened(results[output->index()]) : Object();
         if (gives_all_ && &graph == model_.graph.get() && is_tensor(result) && !output->name.empty()) {
           all_.push_back({output->name, kernels_.from_torch(result)});
         }
@@ -90,6 +98,7 @@ class Interpreter {
 
   Objects run_node(const Node& node, const Objects& inputs) {
     if (node.is("If")) return run_body(*node.subgraph(integer(inputs.at(0)) != 0 ? "then_branch" : "else_branch"));
+    if (in_float64_ && node.is("aten::_assert_tensor_metadata")) return {};
     if (node.is("Loop")) return run_loop(*node.subgraph("body"), inputs);
     if (std::optional<Objects> results = run_structural(node, inputs)) return *std::move(results);
     if (!is_torch_domain(node.signature().domain) && !kernels_.has(node)) return run_in_session(node);
@@ -201,6 +210,7 @@ class Interpreter {
   Kernels& kernels_;
   const Model& model_;
   bool gives_all_;
+  bool in_float64_;
   std::unordered_map<const Value*, Object> values_;
   std::map<const Node*, Session> sessions_;
   Tensors all_;
@@ -208,8 +218,8 @@ class Interpreter {
 
 }  // namespace
 
-Runner placeholder_runner(Kernels& kernels, const Model& model, bool gives_all) {
-  return [interpreter = std::make_shared<Interpreter>(kernels, model, gives_all)](const Tensors& inputs) {
+Runner placeholder_runner(Kernels& kernels, const Model& model, bool gives_all, bool in_float64) {
+  return [interpreter = std::make_shared<Interpreter>(kernels, model, gives_all, in_float64)](const Tensors& inputs) {
     return interpreter->run(inputs);
   };
 }

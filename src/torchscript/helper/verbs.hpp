@@ -15,8 +15,9 @@ Model transcribe(Kernels& kernels, const std::string& path, Report& report);
 Runner script_runner(Kernels& kernels, const std::string& path);
 
 /// Runs a model node by node: PyTorch's operators in PyTorch, and the others in ONNX Runtime. With `gives_all`, the
-/// results are all the named tensors of the top graph, and not its outputs.
-Runner placeholder_runner(Kernels& kernels, const Model& model, bool gives_all);
+/// results are all the named tensors of the top graph, and not its outputs. With `in_float64`, every floating tensor is
+/// widened to that.
+Runner placeholder_runner(Kernels& kernels, const Model& model, bool gives_all, bool in_float64);
 
 std::vector<exchange::Method> list_methods(Kernels& kernels, const std::string& path, exchange::Calls calls);
 /// Writes a TorchScript file whose methods are changed as the plans say.
