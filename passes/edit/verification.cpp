@@ -1,6 +1,7 @@
 #include "passes/edit/verification.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "diagnostics/faults.hpp"
 #include "formats/onnx/write.hpp"
@@ -8,6 +9,7 @@
 #include "passes/edit/lookup.hpp"
 #include "passes/precision/floats.hpp"
 #include "pipeline/record.hpp"
+#include "run/onnx_worker.hpp"
 #include "support/fail.hpp"
 #include "support/temporary_folder.hpp"
 #include "verify/verifier.hpp"
@@ -87,11 +89,12 @@ void require_no_overflow(const Model& before, const Graph& after, const VerifyOp
   std::vector<verification::Port> ports;
   for (const Value* input : fed_inputs(*before.graph)) ports.push_back({input->name, input->type});
   verification::Sampler sampler(ports, options.seed);
+  if (options.data.empty() && !sampler.unsupported_input().empty()) return;
   const std::optional<Tensors> inputs = options.data.empty()
                                             ? sampler.draw(sampler.starting_recipes(example_sizes(before)).front())
                                             : sampler.read(options.data.front());
   if (!inputs) return;
-  for (const auto& [name, tensor] : verification::values_of(before, *inputs, 0)) {
+  for (const auto& [name, tensor] : verification::values_of(before, *inputs, cpu_seconds_for(before))) {
     if (!halves.contains(name) || !tensor.has_numbers()) continue;
     for (const double number : tensor.reals()) {
       if (!overflows_float16(number)) continue;
@@ -123,10 +126,10 @@ bool compare_with(Model before, const Editor& editor, const Edit& edit, std::str
     // The tolerance would follow the original, which is more precise.
     options.rtol = options.rtol.value_or(2e-2);
     options.atol = options.atol.value_or(2e-3);
+    require_no_overflow(before, *after.graph, options);
   }
   Verification result = compare(before, after, options, editor.context.record);
   if (result.outcome == Outcome::same) {
-    if (is_halved) require_no_overflow(before, *after.graph, options);
     for (std::string& gap : result.gaps) editor.report.note(std::move(gap));
     editor.report.note(fmt::format("{}: {}", name, result.summary));
   } else if (!may_change_results(edit)) {
@@ -138,7 +141,10 @@ bool compare_with(Model before, const Editor& editor, const Edit& edit, std::str
 }
 
 void require_running(const Editor& editor) {
-  const Verification result = compare(editor.model, editor.model, editor.options.verification, editor.context.record);
+  // An edit may well leave outputs that are all zero.
+  VerifyOptions options = editor.options.verification;
+  options.atol = options.atol.value_or(HUGE_VAL);
+  const Verification result = compare(editor.model, editor.model, options, editor.context.record);
   if (result.outcome != Outcome::same)
     fail(Status::model, "the edited model was run on its own. {}\nNothing was written.", result.summary);
   const std::string sentence =

@@ -4,6 +4,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "run/onnx_worker.hpp"
+#include "support/temporary_folder.hpp"
 
 int main(int argument_count, char** arguments) {
   using namespace suture;
@@ -12,6 +13,7 @@ int main(int argument_count, char** arguments) {
   std::signal(SIGXFSZ, SIG_IGN);
   if (const auto served = serve_if_onnx_worker({arguments, arguments + argument_count}))
     return static_cast<int>(*served);
+  TemporaryFolder::remove_all_on_interrupt();
   Status status = Status::model;
   try {
     Program program;

@@ -4,12 +4,14 @@
 #include "run/evaluate.hpp"
 
 #include <algorithm>
+#include <span>
 #include <unordered_map>
 
 #include "ir/clone.hpp"
+#include "ir/ops/traits.hpp"
 #include "ir/placeholder.hpp"
 #include "ir/search.hpp"
-#include "run/session.hpp"
+#include "run/onnx_worker.hpp"
 #include "suture/error.hpp"
 
 namespace suture {
@@ -23,6 +25,46 @@ std::optional<Tensor> known_tensor(const Value& value) {
   const auto sizes = constant_sizes(*type.shape);
   const auto numbers = constant_sizes(*type.contents);
   return sizes && numbers ? std::optional(Tensor::from_ints(type.dtype, *sizes, *numbers)) : std::nullopt;
+}
+
+/// 0 if some size is not known or is 0.
+double total_elements(std::span<Value* const> values) {
+  double total = 0;
+  for (const Value* value : values) {
+    if (value == nullptr) continue;
+    const std::int64_t count = value->type.is_ranked() ? element_count(*value->type.shape).constant().value_or(0) : 0;
+    if (count <= 0) return 0;
+    total += static_cast<double>(count);
+  }
+  return total;
+}
+
+/// Whether the node is safe to run in this process: its kernel is simple, and takes time and memory in proportion to
+/// sizes that are known. Empty tensors are where kernels crash.
+bool is_harmless(const Node& node) {
+  constexpr double small_result = 1 << 24;
+  const bool is_simple = has_trait(node, trait::elementwise | trait::moves_data | trait::repeats | trait::reduction |
+                                             trait::reads_shape | trait::picks_from_any) ||
+                         (has_trait(node, trait::keeps_shape) && has_trait(node, trait::selects | trait::quantized)) ||
+                         node.is("Range");
+  const double read = total_elements(node.inputs());
+  const double written = total_elements(node.outputs());
+  return is_simple && read > 0 && written > 0 && written <= std::max(small_result, read);
+}
+
+/// Runs the model in a worker, with a budget that grows with its inputs. Returns no tensors if that fails.
+Tensors run_with_budget(const Model& model, const Tensors& feed) try {
+  std::uint64_t bytes = 0;
+  for (const NamedTensor& input : feed) bytes += input.tensor.byte_count();
+  const RunLimits budget{1 + static_cast<int>(bytes >> 22), (std::uint64_t{1} << 30) + (8 * bytes)};
+  Tensors results = OnnxWorker(model, budget).run(feed).tensors;
+  // Each would otherwise keep a file open.
+  for (auto& [name, tensor] : results) {
+    if (tensor.dtype() != DType::string) tensor = Tensor::from_bytes(tensor.dtype(), tensor.shape(), tensor.bytes());
+  }
+  return results;
+} catch (const Error&) {
+  return {};
 }
 
 /// Standard nodes that one model can hold.
@@ -117,7 +159,7 @@ class Evaluator {
     const Batch batch = std::exchange(batch_, {});
     Model model;
     model.opsets = batch.opsets();
-    exchange::Tensors feed;
+    Tensors feed;
     ValueMap copies;
     for (const Node* node : batch.nodes()) {
       for (const Value* operand : operands(*node)) {
@@ -138,10 +180,11 @@ class Evaluator {
       }
     }
     if (wanted.empty()) return true;
-    const exchange::Tensors results = Session(model, Session::Optimize::not_at_all).run(feed);
+    const Tensors results = std::ranges::all_of(batch.nodes(), [](const Node* node) { return is_harmless(*node); })
+                                ? Session(model, Session::Optimize::not_at_all).run(feed)
+                                : run_with_budget(model, feed);
     // The tensors of a sequence have no names.
-    if (results.size() != wanted.size() || std::ranges::count(results, "", &exchange::NamedTensor::name) > 0)
-      return false;
+    if (results.size() != wanted.size() || std::ranges::count(results, "", &NamedTensor::name) > 0) return false;
     for (std::size_t index = 0; index < wanted.size(); ++index) known_.emplace(wanted[index], results[index].tensor);
     return true;
   }

@@ -90,7 +90,7 @@ void PendingFile::copy(FileRange range) {
 #ifdef __linux__
   for (auto offset = static_cast<off_t>(range.offset); range.length > 0; range.offset = offset) {
     const ssize_t count = ::copy_file_range(range.file->descriptor(), &offset, descriptor_, nullptr, range.length, 0);
-    // Not every pair of file systems allows it. The loop below goes on, and meets again any real failure.
+    // Not every pair of file systems allows it. The loop below goes on, and reports any real failure.
     if (count <= 0) break;
     range.length -= count;
   }
@@ -121,6 +121,7 @@ void PendingFile::write(std::string_view bytes) {
 const std::string& PendingFile::finish() {
   if (descriptor_ < 0) return temporary_path_;
   flush();
+  interrupts_.emplace();
   if (temporary_path_.empty()) {
     temporary_path_ = temporary_path_beside(path_);
     const std::string link = link_to(descriptor_);

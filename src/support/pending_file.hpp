@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "support/file.hpp"
+#include "support/interrupts.hpp"
 
 namespace suture {
 
@@ -24,7 +26,7 @@ class PendingFile {
   void append(const FileRange& range);
   std::uint64_t size() const { return size_; }
 
-  /// Does all that can fail for lack of space, and gives the temporary path at which the whole file then is.
+  /// Does all that can fail for lack of space, and returns the temporary path at which the whole file then is.
   const std::string& finish();
   /// Replaces whatever is at the path.
   void commit();
@@ -38,6 +40,8 @@ class PendingFile {
   std::string path_;
   /// Empty while the file has no name.
   std::string temporary_path_;
+  /// From `finish` on, so that Ctrl-C does not leave the file under that name.
+  std::optional<DeferredInterrupts> interrupts_;
   int descriptor_ = -1;
   std::string buffer_;
   std::uint64_t size_ = 0;

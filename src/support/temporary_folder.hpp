@@ -15,6 +15,9 @@ class TemporaryFolder {
 
   std::string file(std::string_view name) const;
 
+  /// For a program's `main`: makes Ctrl-C remove the folders that exist at that moment.
+  static void remove_all_on_interrupt();
+
  private:
   std::string path_;
 };

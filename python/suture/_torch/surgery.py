@@ -79,7 +79,9 @@ class Patcher:
 
 def save(module: Any, path: str, original: str) -> None:
     """Loading leaves the extra files and the inputs of a trace behind, so they are taken from the original."""
-    module.save(path)
+    # PyTorch aborts if a write of its own fails.
+    with open(path, "wb") as file:
+        file.write(module.save_to_buffer())
     with ZipFile(original) as source, ZipFile(path, "a") as target:
         written = target.namelist()
         folder = written[0].partition("/")[0]

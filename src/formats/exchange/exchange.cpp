@@ -1,7 +1,11 @@
 #include "formats/exchange/exchange.hpp"
 
+#include <algorithm>
+
+#include "formats/onnx/skeleton.hpp"
 #include "formats/onnx/write.hpp"
 #include "formats/read.hpp"
+#include "support/fail.hpp"
 
 namespace suture::exchange {
 namespace {
@@ -27,6 +31,14 @@ Tensor weight_of(const Node& node, const std::shared_ptr<const File>& file) {
                            node.attribute_or<Ints>("strides", {}));
 }
 
+int depth_of(const Graph& graph) {
+  int deepest = 0;
+  for (const Node& node : graph) {
+    for (const Subgraph& inner : node.subgraphs()) deepest = std::max(deepest, depth_of(*inner.graph));
+  }
+  return deepest + 1;
+}
+
 void write(Model& model, const std::string& path) {
   model.opsets.emplace("", rule_opset);
   write_onnx(model, path);
@@ -48,6 +60,12 @@ Value& add_weight(Node& position, const std::string& name, Tensor tensor) {
 }
 
 void write_transcript(Model model, const Report& report, const std::string& path) {
+  if (const int depth = depth_of(*model.graph); depth > max_graph_depth) {
+    fail(Status::model,
+         "its branches and loops nest {} deep, and an ONNX file holds at most {}. Each `elif`, and each `if` "
+         "that returns, adds a level: split the chain of cases in halves, or use torch.where.",
+         depth - 1, max_graph_depth - 1);
+  }
   model.graph->append(open_signature(notes_operator), {}).set_attribute("notes", report.notes);
   write(model, path);
 }

@@ -6,8 +6,11 @@
 #include <torch/csrc/jit/frontend/sugared_value.h>
 #include <torch/csrc/jit/serialization/export.h>
 
+#include <exception>
+
 #include "formats/exchange/script_exchange.hpp"
 #include "support/fail.hpp"
+#include "support/pending_file.hpp"
 #include "torchscript/helper/objects.hpp"
 #include "torchscript/libtorch/code.hpp"
 
@@ -122,7 +125,17 @@ class Patcher {
 
 /// Loading leaves the extra files and the inputs of a trace behind, so they are taken from the original.
 inline void save_module(const jit::Module& module, const std::string& path, const std::string& original) {
-  caffe2::serialize::PyTorchStreamWriter writer(path);
+  PendingFile file(path);
+  // libtorch aborts if a write fails, so the failure is hidden from it until it is done.
+  std::exception_ptr failure;
+  caffe2::serialize::PyTorchStreamWriter writer([&](const void* bytes, std::size_t length) {
+    try {
+      if (!failure) file.append(std::string_view(static_cast<const char*>(bytes), length));
+    } catch (const Error&) {
+      failure = std::current_exception();
+    }
+    return length;
+  });
   jit::ScriptModuleSerializer(writer).serialize(module, {}, false, false);
   caffe2::serialize::PyTorchStreamReader reader(original);
   for (const std::string& name : reader.getAllRecords()) {
@@ -132,6 +145,8 @@ inline void save_module(const jit::Module& module, const std::string& path, cons
     writer.writeRecord(name, bytes.get(), length);
   }
   writer.writeEndOfFile();
+  if (failure) std::rethrow_exception(failure);
+  file.commit();
 }
 
 }  // namespace suture::libtorch
