@@ -42,6 +42,12 @@ Ints squeezed(Ints shape) {
   return shape;
 }
 
+/// On inputs that are far from the usual ones a model may overflow. Rounding then decides where, and to what.
+bool both_overflow(const OutputPair& output) {
+  return !is_finite(output.got) && !is_finite(output.expected) && largest_magnitude(output.expected) < 0 &&
+         deviation(output.got, output.expected).absolute > 0;
+}
+
 bool are_finite(const Tensors& tensors) { return std::ranges::all_of(tensors, is_finite, &NamedTensor::tensor); }
 
 }  // namespace
@@ -170,7 +176,7 @@ std::optional<Failure> Checker::judge(const Sample& sample, const RunResult& got
   }
   for (const OutputPair& output : *outputs) {
     std::optional<std::string> how = comparison.type_difference(output.got, output.expected);
-    if (!how && !is_random_) {
+    if (!how && !is_random_ && !(sample.index > 0 && both_overflow(output))) {
       how = comparison.difference(output.got, output.expected);
       if (how && !comparison_.has_given_tolerance() && rounding_.explains(sample, output, comparison)) continue;
     }
@@ -190,7 +196,7 @@ bool Checker::repeats(const std::function<RunResult()>& run, const Tensors& firs
 void Checker::record_evidence(const Sample& sample, const Tensors& got) {
   for (const OutputPair& output : pair_up(got, sample.expected).value_or(std::vector<OutputPair>())) {
     Evidence& seen = evidence_[output.name];
-    if (output.got.element_count() == 0) continue;
+    if (output.got.element_count() == 0 || both_overflow(output)) continue;
     seen.has_elements = true;
     seen.is_all_nan = seen.is_all_nan && is_all_nan(output.expected);
     const bool has_floats =

@@ -172,7 +172,7 @@ def test_complex_and_bfloat16():
     z = torch.complex(X, 1 - X)
     assert_gives(export(Calling(lambda z: z * z), z), [torch.view_as_real(z)], torch.view_as_real(z * z))
     exported = export(nn.Linear(3, 2).bfloat16(), X.bfloat16(), expect=["float32 copy"])
-    assert (exported.verified, exported.model.outputs[0].dtype) == (True, "bfloat16")
+    assert (exported.verified, exported.model.outputs[0].dtype) == (False, "bfloat16")
 
 
 def test_weights_as_inputs_without_their_values():

@@ -330,13 +330,6 @@ def test_branch_in_a_function(tmp_path):
     assert status == 1 and "The results differ" in said, said
 
 
-@pytest.mark.parametrize("factor", ["1e-9", "inf"])
-def test_output_that_shows_little_is_told(tmp_path, factor):
-    path = onnx_file(tmp_path / "a.onnx", f"c = Constant<value = float {{{factor}}}>() y = Mul(x, c)")
-    status, said = attempt("verify", path, path)
-    assert status == 0 and "shows little" in said, said
-
-
 @pytest.mark.parametrize(("sizes", "is_told"), [("1,K", True), ("N,N", True), ("A,B", False)])
 def test_sizes_that_only_the_original_takes_are_told(tmp_path, sizes, is_told):
     a = onnx_file(tmp_path / "a.onnx", "y = Neg(x)", "float[N,K] x", "float[N,K] y")

@@ -170,7 +170,9 @@ class Search:
         is_widened = torch.bfloat16 in subject.dtypes | {leaf.value.dtype for leaf in subject.example.outputs}
         if is_widened:
             model = self.interface.convert(capture, fixed, {**self.options, "dtype": "float32"})
-            attempt.doubts.append("ONNX Runtime has few bfloat16 kernels, so a float32 copy of the model was verified.")
+            attempt.doubts.append(
+                "ONNX Runtime has few bfloat16 kernels, so only a float32 copy of the model was verified."
+            )
         for guard in capture.guards:
             self._sample_far_side(guard)
         attempt.verdict = verifier.verify(model, capture.guards, fixed, is_widened)
@@ -183,6 +185,7 @@ class Search:
         symbols = self.samples.symbols
         breaking = filter(self.samples.is_affordable, guard.breaking_sizes(symbols, symbols.example))
         if nearest := next(breaking, None):
+            self.samples.first([nearest])
             grown = [name for name, size in nearest.items() if size > symbols.example[name]]
             far = (each for each in breaking if any(each[name] > 2 * nearest[name] for name in grown))
             self.samples.first(itertools.islice(far, 4))
