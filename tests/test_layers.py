@@ -4,22 +4,14 @@ import re
 
 from judge import ROOT
 
-MAY_INCLUDE = {
-    "include": set(),
-    "ir": set(),
-    "io": {"ir"},
-    "infer": {"ir"},
-    "run": {"io", "ir"},
-    "rewrite": {"infer", "ir"},
-    "torch": {"run", "io", "ir"},
-    "passes": {"rewrite", "infer", "run", "io", "ir"},
-    "api": {"passes", "rewrite", "infer", "run", "io", "ir"},
-    "cli": {"ir"},
-    "python": {"api", "torch"},
-}
-# The other public headers declare the commands, which are above every layer but `api`.
+# From the lowest to the highest. A layer may include those before it.
+LAYERS = re.findall(
+    r"^\| `(?:src/)?(\w+)[^|]*` \|",
+    (ROOT / "docs" / "architecture.md").read_text().split("## Layout")[1].split("\n## ")[0],
+    re.MULTILINE,
+)
+# The other public headers declare the commands and their options, which the rule drivers are the first to need.
 PLAIN_DATA = {"suture/error.hpp", "suture/report.hpp", "suture/read_options.hpp"}
-ABOVE_THE_COMMANDS = {"include", "api", "cli", "python"}
 
 
 def includes():
@@ -34,13 +26,13 @@ def includes():
 def is_allowed(layer, header):
     target = header.split("/")[0]
     if target == "suture":
-        return header in PLAIN_DATA or layer in ABOVE_THE_COMMANDS
-    return "/" not in header or target == layer or target in MAY_INCLUDE[layer]
+        return header in PLAIN_DATA or layer == "include" or LAYERS.index(layer) >= LAYERS.index("rewrite")
+    return "/" not in header or LAYERS.index(target) <= LAYERS.index(layer)
 
 
 def test_no_layer_includes_one_above_it():
     own = [(name, layer, header) for name, layer, header, bracket in includes() if bracket == '"']
-    assert {layer for _, layer, _ in own} == set(MAY_INCLUDE)
+    assert {layer for _, layer, _ in own} == set(LAYERS)
     assert [(name, header) for name, layer, header in own if not is_allowed(layer, header)] == []
 
 
@@ -51,4 +43,4 @@ def test_public_headers_need_only_the_standard_library():
 
 def test_only_the_helper_program_includes_libtorch():
     names = [name for name, _, header, bracket in includes() if bracket == "<" and re.match("torch|ATen|c10", header)]
-    assert {name.rpartition("/")[0] for name in names} == {"src/torch/libtorch"}
+    assert {name.rpartition("/")[0] for name in names} == {"src/torchscript/libtorch"}

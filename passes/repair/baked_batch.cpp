@@ -1,5 +1,5 @@
-// A Reshape to [1, -1] may be meant, so it is changed only on evidence: the shapes do not work out for a larger batch
-// as the model is, and do once every such Reshape keeps the batch. Both are tried on a copy.
+// A Reshape to [1, -1] may be intended, so it is changed only on evidence: the shapes do not work out for a larger
+// batch as the model is, and do once every such Reshape keeps the batch. Both are tried on a copy.
 
 #include <fmt/format.h>
 
@@ -9,6 +9,8 @@
 #include "diagnostics/example_recorder.hpp"
 #include "ir/clone.hpp"
 #include "ir/dead_code.hpp"
+#include "ir/ops/traits.hpp"
+#include "ir/search.hpp"
 #include "passes/repair/repair.hpp"
 
 namespace suture {
@@ -74,26 +76,43 @@ std::vector<Node*> nodes_of(const Graph& graph) {
   return nodes;
 }
 
-/// Whether the shapes work out for a batch of 3, and give the first axes that the outputs declare.
-bool works_for_larger_batch(const Model& model, const Shape& batches) {
-  constexpr std::int64_t larger = 3;
-  const auto enlarged = [&](Dim dim) { return std::ranges::count(batches, dim) > 0 ? Dim(larger) : dim; };
+enum class Outcome : std::uint8_t {
+  fails,
+  /// It runs, but an output that is declared with the batch axis has a first size of 1.
+  loses_batch,
+  works,
+};
+
+Outcome outcome_for_batch(const Model& model, const Shape& batches, std::int64_t size) {
+  const auto resized = [&](Dim dim) { return std::ranges::count(batches, dim) > 0 ? Dim(size) : dim; };
   Model copy = clone(model);
   const Graph& graph = *copy.graph;
   for (Value* input : graph.inputs()) {
-    if (auto& shape = input->type.shape) std::ranges::transform(*shape, shape->begin(), enlarged);
+    if (auto& shape = input->type.shape) std::ranges::transform(*shape, shape->begin(), resized);
   }
-  if (!infer_model(copy).empty()) return false;
+  if (!infer_model(copy).empty()) return Outcome::fails;
   for (std::size_t index = 0; index < graph.outputs().size(); ++index) {
     const auto& declared = graph.output_slot(index).declared.shape;
     const auto& actual = graph.outputs()[index]->type.shape;
     if (!declared || !actual || declared->empty() || actual->empty() || declared->front().is_constant()) continue;
-    if (enlarged(declared->front()) == larger && actual->front() == 1) return false;
+    if (resized(declared->front()) == size && actual->front() == 1) return Outcome::loses_batch;
   }
-  return true;
+  return Outcome::works;
 }
 
-/// Makes each Reshape keep the batch that would lose it, and gives their places in the order of `walk`.
+/// Whether keeping the batch in this Reshape changes only the shapes of the outputs, and none of their numbers.
+bool only_changes_shapes(Node& reshape) {
+  const auto is_wide_constant = [](const Value* input) {
+    return input != nullptr && input->constant() != nullptr && input->constant()->element_count() > 1;
+  };
+  return reshape.graph().owner() == nullptr &&
+         std::ranges::all_of(downstream(reshape, [](const Node&) { return true; }), [&](const Node* node) {
+           return node->is_exit() || has_trait(*node, trait::reshapes) ||
+                  (has_trait(*node, trait::elementwise) && std::ranges::none_of(node->inputs(), is_wide_constant));
+         });
+}
+
+/// Makes each Reshape keep the batch that would lose it, and returns their positions in the order of `walk`.
 std::vector<std::size_t> keep_every_batch(Model& model, const Shape& batches) {
   std::vector<std::size_t> changed;
   const std::vector<Node*> nodes = nodes_of(*model.graph);
@@ -113,28 +132,38 @@ std::vector<std::size_t> keep_every_batch(Model& model, const Shape& batches) {
 
 }  // namespace
 
-void repair_baked_batch(Model& model, FaultLog& log) {
+void repair_baked_batch(Model& model, bool is_independent, FaultLog& log) {
   const Shape batches = batch_sizes(*model.graph);
   const std::vector<Node*> nodes = nodes_of(*model.graph);
   const auto is_suspect = [](const Node* node) { return reshapes_to_one(*node); };
-  if (batches.empty() || std::ranges::none_of(nodes, is_suspect) || works_for_larger_batch(model, batches)) return;
+  if (batches.empty() || std::ranges::none_of(nodes, is_suspect)) return;
+  const Outcome as_it_is = outcome_for_batch(model, batches, 3);
+  if (as_it_is == Outcome::works) return;
 
   Model trial = clone(model);
   const std::vector<std::size_t> changed = keep_every_batch(trial, batches);
   if (changed.empty()) return;
-  if (!works_for_larger_batch(trial, batches)) {
+  if (outcome_for_batch(trial, batches, 3) != Outcome::works) {
     log.report().note(
         fmt::format("The model seems to work only for a batch of 1, from {} on, and could not be made to "
                     "work for others. Export it again with a dynamic batch.",
                     place_of(*nodes[changed.front()])));
     return;
   }
+  // A model that runs on several rows may be meant to combine them, as one that averages over time does.
+  const bool runs = as_it_is != Outcome::fails || outcome_for_batch(model, batches, 2) != Outcome::fails;
+  const auto is_harmless = [&](std::size_t index) { return only_changes_shapes(*nodes[index]); };
+  if (runs && !is_independent && !std::ranges::all_of(changed, is_harmless)) {
+    return log.report().note(fmt::format(
+        "From {} on, the model combines the rows of its input, and still does. If they are the samples of a "
+        "batch, pass --assume independent_samples.",
+        place_of(*nodes[changed.front()])));
+  }
   for (const std::size_t index : changed) {
     Node& reshape = *nodes[index];
     if (!log.repair(fault::baked_batch, place_of(reshape), "its target has 1 where the batch size belongs")) continue;
     const RecordedExample example(log.examples(), fault::baked_batch.name, reshape);
     keep_batch(reshape);
-    log.report().note("Assumed that the samples of a batch are to be treated alike, each on its own.");
   }
   if (!log.skips(fault::baked_batch)) remove_dead_code(*model.graph);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/shapes/infer.hpp"
 #include "ir/dead_code.hpp"
 #include "ir/excerpt.hpp"
 #include "ir/placeholder.hpp"
@@ -11,15 +12,27 @@
 namespace suture {
 namespace {
 
-bool is_never_run(const Node& node) {
-  for (const Graph* graph = &node.graph(); graph->owner() != nullptr; graph = &graph->owner()->graph()) {
-    const Node& owner = *graph->owner();
-    if (!owner.is("If") || owner.input(0) == nullptr) continue;
-    const auto& condition = owner.input(0)->type.contents;
-    if (!condition || condition->size() != 1 || !condition->front().is_constant()) continue;
-    if (graph == owner.subgraph(condition->front() == 0 ? "then_branch" : "else_branch")) return true;
-  }
-  return false;
+/// The side that is never taken, or null.
+const Graph* dead_side(const Node& node) {
+  if (!node.is("If") || node.input(0) == nullptr) return nullptr;
+  const auto& condition = node.input(0)->type.contents;
+  if (!condition || condition->size() != 1 || !condition->front().is_constant()) return nullptr;
+  return node.subgraph(condition->front() == 0 ? "then_branch" : "else_branch");
+}
+
+/// The first in each such side. Inference of the whole model does not report these, since they do not affect results.
+std::vector<Contradiction> contradictions_in_dead_sides(const Model& model) {
+  std::vector<Contradiction> found;
+  walk(*model.graph, [&](const Node& branching) {
+    const Graph* side = dead_side(branching);
+    const std::size_t count = found.size();
+    if (side == nullptr) return;
+    walk(*side, [&](Node& node) {
+      if (found.size() > count || !node.subgraphs().empty()) return;
+      if (auto message = infer_node(node)) found.push_back({&node, *std::move(message)});
+    });
+  });
+  return found;
 }
 
 }  // namespace
@@ -38,14 +51,13 @@ bool prevents_loading(const Model& model, const Node& nested) {
   }
 }
 
-bool remove_dead_branches(Model& model, const std::vector<Contradiction>& contradictions, FaultLog& log) {
-  const auto found = std::ranges::find_if(contradictions, [&](const Contradiction& each) {
-    return is_never_run(*each.node) && prevents_loading(model, *each.node);
-  });
+bool remove_dead_branches(Model& model, FaultLog& log) {
+  const std::vector<Contradiction> contradictions = contradictions_in_dead_sides(model);
+  const auto found = std::ranges::find_if(
+      contradictions, [&](const Contradiction& each) { return prevents_loading(model, *each.node); });
   if (found == contradictions.end()) return false;
   log.repair(fault::dead_branch, place_of(*found->node),
              found->message + ". It never runs, but keeps the model from loading");
-  simplification::gather_constants(*model.graph);
   simplification::resolve_branches(*model.graph);
   remove_dead_code(*model.graph);
   return true;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "analysis/shapes/infer.hpp"
 #include "diagnostics/faults.hpp"
+#include "ir/model.hpp"
 
 // ONNX Runtime checks the shapes in both sides of an If when it loads a model, but finds only some of the conflicts.
 
@@ -10,8 +10,8 @@ namespace suture {
 /// Whether ONNX Runtime refuses to load the node of the main graph that `nested` lies in.
 bool prevents_loading(const Model& model, const Node& nested);
 
-/// If one of the contradictions prevents loading from a side of an If that is never taken, removes such sides.
+/// If a side of an If that is never taken keeps the model from loading, removes all such sides.
 /// Returns whether it did.
-bool remove_dead_branches(Model& model, const std::vector<Contradiction>& contradictions, FaultLog& log);
+bool remove_dead_branches(Model& model, FaultLog& log);
 
 }  // namespace suture

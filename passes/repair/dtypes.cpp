@@ -31,15 +31,16 @@ DType prevailing_float(const Graph& graph) {
                           [&](DType dtype) { return counts[dtype]; });
 }
 
-/// Whether it is a constant none of whose elements would become infinite or zero.
+/// Whether it is a constant that only rounds in `dtype`: no element overflows, or loses digits by being too small.
 bool survives_as(const Value& value, DType dtype) {
+  const double rounding = dtype == DType::bfloat16 ? 0x1p-8 : dtype == DType::float16 ? 0x1p-11 : 0x1p-24;
   const Tensor* tensor = value.constant();
-  return tensor != nullptr && std::ranges::equal(tensor->reals(), tensor->cast(dtype).reals(), [](double a, double b) {
-           return std::isinf(a) == std::isinf(b) && (a == 0) == (b == 0);
+  return tensor != nullptr && std::ranges::equal(tensor->reals(), tensor->cast(dtype).reals(), [&](double a, double b) {
+           return !std::isfinite(a) || std::abs(a - b) <= rounding * std::abs(a);
          });
 }
 
-/// What to cast the input to, if it only steers the node and has a dtype of the right kind but not admitted.
+/// What to cast the input to, if it only controls the node and has a dtype of the right kind but not admitted.
 std::optional<DType> admitted_instead(const Node& node, std::size_t index) {
   const Parameter* parameter = node.signature().input_at(index);
   const DType given = dtype_of(node.input(index));
@@ -57,7 +58,7 @@ std::optional<DType> admitted_instead(const Node& node, std::size_t index) {
 
 }  // namespace
 
-bool has_unfit_operand(const Node& node) {
+bool has_operand_of_wrong_dtype(const Node& node) {
   for (std::size_t index = 0; index < node.inputs().size(); ++index) {
     if (admitted_instead(node, index)) return true;
   }
@@ -65,9 +66,7 @@ bool has_unfit_operand(const Node& node) {
 }
 
 DtypeRepair::DtypeRepair(const Model& model, FaultLog& log)
-    : log_(&log),
-      opset_(model.opsets.contains("") ? model.opsets.at("") : rule_opset),
-      prevailing_float_(prevailing_float(*model.graph)) {}
+    : log_(&log), opset_(model.opset()), prevailing_float_(prevailing_float(*model.graph)) {}
 
 void DtypeRepair::cast_input(Node& user, std::size_t index, DType dtype) const {
   constexpr int opset_of_numeric_cast = 6;
@@ -99,7 +98,7 @@ void DtypeRepair::unify(Node& node, const std::vector<std::size_t>& indices) {
   }
   const RecordedExample example(log_->examples(), fault::mixed_dtypes.name, node);
   log_->repair(fault::mixed_dtypes, place_of(node), fmt::format("{}", fmt::join(dtypes, " meets ")));
-  log_->report().note(fmt::format("Assumed {} where {}.", common, fmt::join(dtypes, " meets ")));
+  log_->report().note(fmt::format("Computing in {} where {}.", common, fmt::join(dtypes, " meets ")));
   for (const std::size_t index : indices) cast_input(node, index, common);
   const Signature& signature = node.signature();
   if (!node.outputs().empty() &&
@@ -109,7 +108,7 @@ void DtypeRepair::unify(Node& node, const std::vector<std::size_t>& indices) {
   has_unified_ = true;
 }
 
-void DtypeRepair::mend_inputs(Node& node) {
+void DtypeRepair::repair_inputs(Node& node) {
   std::map<std::string_view, std::vector<std::size_t>> by_variable;
   for (std::size_t index = 0; index < node.inputs().size(); ++index) {
     const Parameter* parameter = node.signature().input_at(index);
@@ -125,7 +124,7 @@ void DtypeRepair::mend_inputs(Node& node) {
   for (const auto& [variable, indices] : by_variable) unify(node, indices);
 }
 
-void DtypeRepair::mend_subgraph_outputs(Node& node) {
+void DtypeRepair::repair_subgraph_outputs(Node& node) {
   const auto agree = [&](Graph& graph, std::size_t index, DType wanted) {
     const DType given = dtype_of(graph.exit().input(index));
     if (given == wanted || !is_plain(given) || !is_plain(wanted)) return;

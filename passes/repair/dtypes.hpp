@@ -5,8 +5,8 @@
 
 namespace suture {
 
-/// Whether an input that only steers the node, such as a shape or a condition, has a dtype that it does not admit.
-bool has_unfit_operand(const Node& node);
+/// Whether an input that only controls the node, such as a shape or a condition, has a dtype that it does not admit.
+bool has_operand_of_wrong_dtype(const Node& node);
 
 /// Adds the casts that make the dtypes of a model fit together. They widen, so that nothing is lost, except that a
 /// stray wide constant in a model of narrower floats is narrowed.
@@ -15,9 +15,9 @@ class DtypeRepair {
   DtypeRepair(const Model& model, FaultLog& log);
 
   /// The types of its inputs must be inferred.
-  void mend_inputs(Node& node);
+  void repair_inputs(Node& node);
   /// Makes the branches of an If agree, and a Loop give back what it carries. Its subgraphs must be inferred.
-  void mend_subgraph_outputs(Node& node);
+  void repair_subgraph_outputs(Node& node);
   /// Gives the model's outputs their declared dtypes again, where a cast that was added may have changed them.
   void restore_outputs(Graph& graph);
 

@@ -19,7 +19,7 @@ void refuse(const std::vector<Diagnostic>& remaining, FaultLog& log) {
 
 void repair_and_check_types(Model& model, InferOptions::Existing existing, FaultLog& log) {
   std::vector<Contradiction> contradictions = repair_types(model, existing, log);
-  if (remove_dead_branches(model, contradictions, log)) contradictions = repair_types(model, existing, log);
+  if (remove_dead_branches(model, log)) contradictions = repair_types(model, existing, log);
   refuse(find_unrunnable_nodes(model, contradictions), log);
 }
 
@@ -35,7 +35,7 @@ void repair(Model& model, Context& context) {
     infer_model(model);
     return;
   }
-  repair_baked_batch(model, log);
+  repair_baked_batch(model, context.assumes("independent_samples"), log);
   repair_and_check_types(model, InferOptions::Existing::distrust, log);
 }
 

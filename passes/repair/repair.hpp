@@ -14,11 +14,12 @@ void repair_structure(Model& model, FaultLog& log);
 /// Gives each standard node the version of its operator that it fits, and attributes of the kinds that this asks for.
 void repair_versions(Model& model, FaultLog& log);
 
-/// Mends what particular exporters are known to write wrongly.
+/// Repairs what particular exporters are known to write wrongly.
 void repair_exporter_faults(Model& model, FaultLog& log);
 
 /// Lets a Reshape follow the batch size, where a 1 in its target makes the model fail at every other.
-void repair_baked_batch(Model& model, FaultLog& log);
+/// `is_independent` is the user's word that the rows of the inputs are separate samples.
+void repair_baked_batch(Model& model, bool is_independent, FaultLog& log);
 
 /// Infers every type, adds casts where dtypes disagree, and corrects wrong declarations. Returns what still conflicts.
 std::vector<Contradiction> repair_types(Model& model, InferOptions::Existing existing, FaultLog& log);

@@ -11,7 +11,7 @@
 namespace suture {
 namespace {
 
-/// The writer names every graph and makes the names of nodes unique, so there is only the telling to do.
+/// The writer names every graph and makes the names of nodes unique, so these only need reporting.
 void report_names(const Graph& graph, FaultLog& log) {
   if (graph.name.empty()) log.repair(fault::unnamed_graph, place_of(graph), "it has no name");
   std::unordered_set<std::string_view> seen(graph.node_count());
@@ -35,7 +35,20 @@ void remove_dead_placeholders(const Model& model, Graph& graph, FaultLog& log) {
   }
 }
 
+/// Some exporters list every weight as an input. If only some initializers are listed, those are inputs with a default.
+bool lists_every_weight(const Graph& graph) {
+  const auto is_weight = [](const Value* each) { return each->initializer()->element_count() > 1; };
+  const auto is_listed = [&](const Value* each) { return is_weight(each) && each->is_graph_input(); };
+  // Later tools add integer constants, such as shapes, without listing them.
+  const auto is_left_out = [&](const Value* each) {
+    return is_weight(each) && !each->is_graph_input() && is_floating(each->type.dtype);
+  };
+  return std::ranges::any_of(graph.initializers(), is_listed) &&
+         std::ranges::none_of(graph.initializers(), is_left_out);
+}
+
 void make_weights_constant(Graph& graph, FaultLog& log) {
+  if (!lists_every_weight(graph)) return;
   for (std::size_t index = graph.inputs().size(); index-- > 0;) {
     const Value& input = *graph.inputs()[index];
     if (input.initializer() == nullptr) continue;
@@ -43,9 +56,7 @@ void make_weights_constant(Graph& graph, FaultLog& log) {
       continue;
     }
     graph.remove_input(index);
-    log.report().note(
-        "Assumed that no caller feeds the inputs that have an initializer; if one does, pass --skip "
-        "initializer_as_input.");
+    log.report().note("The weights are no longer inputs. To keep feeding them, pass --skip initializer_as_input.");
   }
 }
 

@@ -77,6 +77,19 @@ void align_slopes(Node& node, FaultLog& log) {
   node.set_input(1, &node.graph().add_initializer("", slope.reshaped(sizes)));
 }
 
+/// Converters to float16 narrow the empty tensor that stands for the absent scales of a Resize, or cast it back.
+/// Runtimes take scales for absent only if they are an empty float32 constant.
+bool has_converted_scales(const Node& node) {
+  const Value* scales = node.is("Resize") && node.input(3) != nullptr ? node.input(2) : nullptr;
+  return scales != nullptr && scales->type.shape == Shape{0} &&
+         (scales->constant() == nullptr || scales->type.dtype != DType::float32);
+}
+
+void restore_scales(Node& node, FaultLog& log) {
+  log.repair(fault::operand_dtype, place_of(node), "its empty scales are no float32 constant");
+  node.set_input(2, &node.graph().add_initializer("", Tensor::from_reals(DType::float32, {0}, {})));
+}
+
 /// Keeps the shapes that inference cannot tell by itself, such as those that a lowering stated.
 void infer_again(Node& node) {
   std::vector<std::optional<Shape>> known;
@@ -88,15 +101,16 @@ void infer_again(Node& node) {
 }
 
 /// One walk, since each repair changes the types that the next one sees.
-void mend_in_order(Graph& graph, DtypeRepair& dtypes, FaultLog& log) {
+void repair_in_order(Graph& graph, DtypeRepair& dtypes, FaultLog& log) {
   for (Node& node : graph) {
     if (node.signature().family != Signature::Family::onnx) continue;
-    dtypes.mend_inputs(node);
+    if (has_converted_scales(node)) restore_scales(node, log);
+    dtypes.repair_inputs(node);
     if (has_channel_slopes(node)) align_slopes(node, log);
     infer_again(node);
     if (node.subgraphs().empty()) continue;
-    for (const Subgraph& inner : node.subgraphs()) mend_in_order(*inner.graph, dtypes, log);
-    dtypes.mend_subgraph_outputs(node);
+    for (const Subgraph& inner : node.subgraphs()) repair_in_order(*inner.graph, dtypes, log);
+    dtypes.repair_subgraph_outputs(node);
     infer_again(node);
   }
 }
@@ -120,12 +134,14 @@ std::vector<Contradiction> repair_types(Model& model, InferOptions::Existing exi
       existing == InferOptions::Existing::distrust ? declarations_in(graph) : Declarations{};
   std::vector<Contradiction> contradictions = infer_model(model, {existing});
   bool is_suspect = !contradictions.empty();
-  walk(graph,
-       [&](const Node& node) { is_suspect = is_suspect || has_unfit_operand(node) || has_channel_slopes(node); });
+  walk(graph, [&](const Node& node) {
+    is_suspect =
+        is_suspect || has_operand_of_wrong_dtype(node) || has_channel_slopes(node) || has_converted_scales(node);
+  });
   if (is_suspect) {
     DtypeRepair dtypes(model, log);
     do {
-      mend_in_order(graph, dtypes, log);
+      repair_in_order(graph, dtypes, log);
       contradictions = infer_model(model, {existing});
     } while (inline_faulty_functions(model, contradictions, log.report()));
     dtypes.restore_outputs(graph);

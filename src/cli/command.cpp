@@ -1,6 +1,7 @@
 #include "cli/command.hpp"
 
 #include <CLI/CLI.hpp>
+#include <cstdio>
 #include <filesystem>
 #include <optional>
 #include <span>
@@ -40,7 +41,12 @@ Status supervise(const CLI::App& command, const std::function<Status()>& action)
   if (Progress::is_wanted() && given(command, "--quiet") == nullptr) progress.emplace(command.get_name());
   std::optional<Timing> timing;
   if (given(command, "--timing") != nullptr) timing.emplace();
-  return run_and_report(command, action);
+  const Status status = run_and_report(command, action);
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    fail(command.get_name() == "diff" ? Status::usage : Status::file,
+         "cannot write to the standard output, so the results are incomplete. Check that the disk has room.");
+  }
+  return status;
 }
 
 /// CLI11 takes `[1,2]` for two words where a flag has several. With this in front, it leaves a word whole.

@@ -33,7 +33,7 @@ int main(int argument_count, char** arguments) {
     print_error(error.what());
     status = error.status();
   } catch (const std::bad_alloc&) {
-    print_error("out of memory");
+    print_error("out of memory. Nothing was written; run it with more memory, or on a smaller part of the model.");
   } catch (const std::exception& error) {
     print_error(std::string("internal error: ") + error.what() +
                 "\nThis is a bug in suture; please report it with the model.");

@@ -34,6 +34,15 @@ void check_pass_names(const Pipeline& pipeline, const Settings& settings) {
   }
 }
 
+/// Such a file is usually one that was not saved.
+void note_empty_rule_files(Context& context) {
+  for (const std::string& path : context.settings.rule_files) {
+    const auto is_from_file = [&](const auto& rule) { return rule->place.starts_with(path + ":"); };
+    if (std::ranges::none_of(context.settings.rules.all(), is_from_file))
+      context.report.note(path + " holds no rule to apply.");
+  }
+}
+
 void run_pass(const Pass& pass, Model& model, Context& context) {
   const Stage stage(pass.name, &context.report);
   pass.run(model, context);
@@ -55,6 +64,7 @@ const Pass& find_pass(std::string_view name) { return registered_passes().at(nam
 void run_passes(const Pipeline& pipeline, Model& model, Context& context) {
   const Settings& settings = context.settings;
   check_pass_names(pipeline, settings);
+  note_empty_rule_files(context);
   for (const auto& [name, is_enabled] : pipeline) {
     const Pass& pass = find_pass(name);
     if (context.log.has_refused() && !pass.runs_after_faults) break;

@@ -60,9 +60,7 @@ void RuleSet::add_file(const std::string& path) {
   constexpr std::uint64_t max_size = 16 << 20;
   const auto file = File::open(path);
   if (file->size() > max_size) fail(Status::usage, "{} is too large to be a rule file. Is it the model?", path);
-  const std::size_t before = rules_.size();
   add_text(file->read(0, file->size()), path);
-  if (rules_.size() == before) fail(Status::usage, "{} holds no rule. Save your rules in it, or leave it out.", path);
 }
 
 const std::vector<const Rule*>& RuleSet::rooted_at(std::string_view name) const {

@@ -126,3 +126,9 @@ def test_functions_that_double_at_each_level_are_refused(repair):
     text = "g (float[N] x) => (float[N] y) { y = pkg.torch.f.f0(x) }" + "".join(levels)
     model = parse(f"{text} {header} f40 (a) => (b) {{ b = Neg(a) }}", imports=', "pkg.torch.f": 1')
     assert "more than 5000000 nodes" in repair.refusal(model)
+
+
+def test_an_input_with_a_default_stays_an_input(repair):
+    text = """g (float[N,3] x, float[1] temperature) => (float[N,3] y)
+        <float[3] w = {1, 2, 3}, float[1] temperature = {1}> { a = Mul(x, w)  y = Div(a, temperature) }"""
+    assert [each.name for each in repair.fixes(parse(text)).graph.input] == ["x", "temperature"]

@@ -146,3 +146,59 @@ def test_accumulating_index_put_sums_repeated_indices(repair):
 def test_a_plain_index_put_into_zeros_does_not(repair):
     repair.fixes(scattering(ZEROS, INDICES))
     repair.gives([np.float32([1, 1, 1]), np.int64([2, 0, 2]), np.float32([1, 1, 1])], np.float32([2, 1, 2]))
+
+
+def test_a_constant_that_would_lose_digits_in_float16_is_not_narrowed(repair):
+    model = with_weights("g (float16[N,3] x) => (float16[N,3] y) { y = Mul(x, k) }", k=np.float32(1e-7))
+    repair.fixes(model, "mixed_dtypes")
+    repair.gives([np.full((1, 3), 50000, np.float16)], np.full((1, 3), 5e-3, np.float16))
+
+
+POOLED = """g (float[frames,3] x) => (float[frames,3] y) {
+    a = Reshape(x, clip)  y = ReduceMean <axes = [1], keepdims = 0> (a) }"""
+
+
+def test_a_pooled_time_axis_is_not_taken_for_a_batch(repair):
+    repair.fix(with_weights(POOLED, clip=[1, -1, 3]))
+    assert "--assume independent_samples" in repair.said
+    repair.gives([X], X.mean(0, keepdims=True))
+
+
+def test_unless_the_user_says_that_it_is_one(repair):
+    repair.fix(with_weights(POOLED, clip=[1, -1, 3]), "--assume", "independent_samples")
+    repair.gives([X], X)
+
+
+def test_a_baked_batch_that_only_spoils_the_shape_of_an_output(repair):
+    text = "g (float[N,3] x) => (float[N,3] y) { a = Reshape(x, row)  y = Neg(a) }"
+    repair.fixes(with_weights(text, row=[1, -1]), "baked_batch")
+    repair.gives([X], -X)
+
+
+@pytest.mark.parametrize("scales", ["none", "wide"])
+def test_a_resize_whose_empty_scales_were_converted_to_float16(repair, scales):
+    text = f"""g (float16[1,1,2,3] x) => (float16[1,1,4,6] y) {{
+        wide = Cast <to = 1> (none)  y = Resize(x, {scales}, {scales}, sizes) }}"""
+    repair.fixes(with_weights(text, none=np.zeros(0, np.float16), sizes=[1, 1, 4, 6]), "operand_dtype")
+    repair.gives([HALF[None, None]], HALF[None, None].repeat(2, axis=2).repeat(2, axis=3))
+
+
+def slice_of_a_scalar(inputs, condition):
+    text = f"""g (float[2,3] x, float gain{inputs}) => (float[2,3] y) {{
+        {condition}
+        y = If(is_list) <
+            then_branch = first () => (float[2,3] a) {{ head = Slice(gain, zero, one, zero) a = Mul(x, head) }},
+            else_branch = whole () => (float[2,3] b) {{ b = Mul(x, gain) }}> }}"""
+    return with_weights(text, zero=[0], one=[1])
+
+
+def test_a_branch_that_never_runs_and_prevents_loading_is_removed(repair):
+    condition = "sizes = Shape(gain)  rank = Size(sizes)  is_list = Cast <to = 9> (rank)"
+    repair.fixes(slice_of_a_scalar("", condition), "dead_branch")
+    repair.gives([X, np.array(2, np.float32)], 2 * X)
+
+
+def test_a_branch_that_may_run_and_prevents_loading_is_a_fault(repair):
+    model = slice_of_a_scalar(", bool is_list", "")
+    assert repair.faults(repair.save(model)) == {"shape_mismatch": False}
+    assert "shape_mismatch" in repair.refusal(model)

@@ -198,5 +198,5 @@ def test_a_rule_file_without_rules_is_named(shop, tmp_path, verb, text):
     (tmp_path / "blank.rules").write_text(text)
     (tmp_path / "other.rules").write_text("Neg(x) => x * -1;")
     rules = ["--rules", tmp_path / "other.rules", "--rules", tmp_path / "blank.rules"]
-    with pytest.raises(judge.Fault, match=r"blank\.rules holds no rule"):
-        judge.suture(verb, tmp_path / "in.onnx", "-o", tmp_path / "out.onnx", *rules)
+    said = judge.suture(verb, tmp_path / "in.onnx", "-o", tmp_path / "out.onnx", *rules).stderr
+    assert "blank.rules holds no rule" in said and "other.rules holds" not in said

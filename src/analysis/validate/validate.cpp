@@ -45,7 +45,7 @@ Diagnostics find_interface_faults(const Graph& graph) {
       return each.kind == Type::Kind::unknown || (each.is_tensor() && !each.shape);
     };
     if (lacks_dtype(type) && lacks_dtype(declared)) {
-      found.push_back({&code, nullptr, place, "it has no dtype", "Declare one, or export the model again."});
+      found.push_back({&code, nullptr, place, "it has no dtype", "Declare it, or export the model again."});
     } else if (is_unranked(type) && is_unranked(declared)) {
       found.push_back({&fault::unknown_rank, nullptr, place, "its rank is not declared and cannot be inferred",
                        "ONNX's checker asks for one, though ONNX Runtime does not. Declare it, or pass --skip "

@@ -3,6 +3,8 @@
 #include <array>
 #include <bit>
 
+#include "support/fail.hpp"
+
 namespace suture::wire {
 namespace {
 
@@ -92,6 +94,12 @@ void Writer::tensor_bytes(int number, const Tensor& tensor) {
 }
 
 Writer::Mark Writer::open(int number) {
+  constexpr int max_depth = 100;
+  if (++depth_ > max_depth) {
+    fail(Status::model,
+         "the model nests more than 31 branches or loops, and no runtime can parse such an ONNX file. Flatten the "
+         "longest chain of `if` and `elif`.");
+  }
   add_tag(bytes_, number, delimited);
   // Nearly every message has a length of one byte; `close` makes room for the others.
   bytes_.push_back(0);
@@ -99,6 +107,7 @@ Writer::Mark Writer::open(int number) {
 }
 
 void Writer::close(const Mark& start) {
+  --depth_;
   const std::uint64_t length = size() - start.size;
   if (length < 0x80) {
     bytes_[start.position] = static_cast<char>(length);

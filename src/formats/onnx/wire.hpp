@@ -55,7 +55,7 @@ class Writer {
   /// Adds fields that are serialized already.
   void fields(std::string_view serialized) { bytes_ += serialized; }
 
-  /// Nests the fields that `write` adds.
+  /// Nests the fields that `write` adds. Throws an Error past the depth that Protobuf parses.
   template <class Write>
   void message(int number, const Write& write) {
     const Mark start = open(number);
@@ -82,6 +82,7 @@ class Writer {
   std::string bytes_;
   std::vector<Gap> gaps_;
   std::uint64_t gap_bytes_ = 0;
+  int depth_ = 0;
 };
 
 }  // namespace suture::wire

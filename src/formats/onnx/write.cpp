@@ -1,9 +1,9 @@
 #include "formats/onnx/write.hpp"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <limits>
 #include <ranges>
 
@@ -47,16 +47,16 @@ void fill(PendingFile& file, const wire::Writer& message) {
   });
 }
 
-/// Whether replacing `path` would take `file` away from those who read it by its own path.
+/// Whether replacing `path` would take `file` away from those who read it by its own path. Replacing another hard link
+/// of the file does not.
 bool is_at(const File& file, const std::string& path) {
-  const auto same = [](const struct stat& a, const struct stat& b) {
-    return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const auto entry = [&](const fs::path& name) {
+    return fs::weakly_canonical(fs::absolute(name, ignored).parent_path(), ignored) / name.filename();
   };
-  struct stat target{};
-  struct stat other{};
-  if (::lstat(path.c_str(), &target) != 0) return false;
-  return (::fstat(file.descriptor(), &other) == 0 && same(target, other)) ||
-         (::lstat(file.path().c_str(), &other) == 0 && same(target, other));
+  const fs::path opened = fs::read_symlink(fmt::format("/proc/self/fd/{}", file.descriptor()), ignored);
+  return entry(path) == opened || entry(path) == entry(file.path());
 }
 
 /// `path.data`, unless that holds the weights of an input that is to stay.
