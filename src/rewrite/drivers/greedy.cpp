@@ -4,7 +4,8 @@
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_set.hpp>
-#include <map>
+#include <deque>
+#include <set>
 
 #include "analysis/aliasing/aliases.hpp"
 #include "diagnostics/example_recorder.hpp"
@@ -194,15 +195,12 @@ class Driver {
     ++report_->changes[rule.label()];
     for (std::string& sentence : std::exchange(builder_.notes, {})) report_->note(std::move(sentence));
     builder_.applied.clear();
-    if (++rewrites_ > fuel_ / 2) ++late_firings_[fmt::format("{} ({})", rule.label(), rule.place)];
+    if (++rewrites_ > fuel_ / 2) late_firings_.insert(fmt::format("{} ({})", rule.label(), rule.place));
     if (rewrites_ <= fuel_) return;
-    std::vector<std::string> culprits;
-    culprits.reserve(late_firings_.size());
-    for (const auto& [name, count] : late_firings_) culprits.push_back(name);
     fail(Status::usage,
          "the rules never finish: {} still fired after {} rewrites. They undo each other, or match what they build; "
          "add a guard.",
-         fmt::join(culprits, " and "), fuel_ / 2);
+         fmt::join(late_firings_, " and "), fuel_ / 2);
   }
 
   Graph* graph_;
@@ -214,7 +212,7 @@ class Driver {
   boost::unordered_flat_set<const Node*> queued_;
   std::size_t rewrites_ = 0;
   std::size_t fuel_ = 0;
-  std::map<std::string, std::size_t> late_firings_;
+  std::set<std::string> late_firings_;
 };
 
 }  // namespace

@@ -17,16 +17,20 @@ using Kind = Expr::Kind;
 
 std::size_t positional_count(const Expr& call) { return std::ranges::count(call.children, "", &Expr::keyword); }
 
+/// For `my.firm.Act`, which lacks the `::` before its last part.
+std::string dotted_name_hint(std::string_view name) {
+  const std::size_t dot = name.rfind('.');
+  return fmt::format("; did you mean `{}::{}`?", name.substr(0, dot), name.substr(dot + 1));
+}
+
 /// The signatures that `call` may mean. None for a custom operator.
 std::vector<const Signature*> signatures_of(const Expr& call, bool is_pattern, const SourceText& source) {
   const auto [name, overload] = split_overload(call.text);
   if (call.is_custom) return {};
   if (const Signature* standard = standard_operator(name)) return {standard};
   if (name.find("::") == std::string_view::npos) {
-    if (const std::size_t dot = name.rfind('.'); dot != std::string_view::npos) {
-      source.fail_at(call.offset, fmt::format("a domain ends in `::`; did you mean `{}::{}`?", name.substr(0, dot),
-                                              name.substr(dot + 1)));
-    }
+    if (name.find('.') != std::string_view::npos)
+      source.fail_at(call.offset, "a domain ends in `::`" + dotted_name_hint(name));
     // A pattern may name what ONNX never had, such as ImageScaler, but then it says so by ending in `...`.
     const std::string nearest = suggestion(name, onnx_operator_names());
     if (is_pattern && (call.open || nearest.empty())) return {};
@@ -96,11 +100,8 @@ void check_function(const Expr& call, const SourceText& source) {
   if (call.function == nullptr) {
     std::vector<std::string> known = function_names();
     std::ranges::copy(onnx_operator_names(), std::back_inserter(known));
-    const std::size_t dot = call.text.rfind('.');
     const std::string hint =
-        dot == std::string::npos
-            ? suggestion(call.text, known)
-            : fmt::format("; did you mean `{}::{}`?", call.text.substr(0, dot), call.text.substr(dot + 1));
+        call.text.find('.') == std::string::npos ? suggestion(call.text, known) : dotted_name_hint(call.text);
     source.fail_at(call.offset, fmt::format("there is no function `{}`{}", call.text, hint));
   }
   const std::size_t count = call.children.size();

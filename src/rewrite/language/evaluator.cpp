@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <range/v3/view/zip.hpp>
 
 #include "rewrite/builder/builder.hpp"
 #include "rewrite/builder/explainer.hpp"
@@ -58,7 +59,7 @@ class Evaluator {
   Vals run() {
     const Node* before = Builder::current().mark().previous;
     for (const Clause& clause : rule_->clauses) {
-      if (carry_out(clause)) continue;
+      if (run_clause(clause)) continue;
       explain(Miss::Hurdle::clause, &clause - rule_->clauses.data(), [&] { return why_not(clause.value); });
       return {};
     }
@@ -106,21 +107,13 @@ class Evaluator {
     }
   }
 
-  /// Says whether to go on.
-  bool carry_out(const Clause& clause) {
-    switch (clause.kind) {
-      case Clause::Kind::guard: {
-        const bool holds = truth(clause.value) == true;
-        if (!holds && !clause.reason.empty()) decline(clause.reason);
-        return holds;
-      }
-      case Clause::Kind::let: let(clause); break;
-      case Clause::Kind::promote: promote(clause, Promotion::common); break;
-      case Clause::Kind::floating: promote(clause, Promotion::floating); break;
-      case Clause::Kind::precise: promote(clause, Promotion::precise); break;
-      case Clause::Kind::summing: promote(clause, Promotion::summing); break;
-    }
-    return true;
+  /// Returns whether to go on.
+  bool run_clause(const Clause& clause) {
+    if (clause.kind == Clause::Kind::let) let(clause);
+    if (clause.kind == Clause::Kind::promote) promote(clause);
+    if (clause.kind != Clause::Kind::guard || truth(clause.value) == true) return true;
+    if (!clause.reason.empty()) decline(clause.reason);
+    return false;
   }
 
   Vals replacement() {
@@ -156,17 +149,22 @@ class Evaluator {
       values = values[0].elements();
     if (values.size() != clause.slots.size())
       decline(fmt::format("`let` has {} names for {} values", clause.slots.size(), values.size()));
-    for (std::size_t index = 0; index < values.size(); ++index) match_->values[clause.slots[index]] = values[index];
+    assign(clause, values);
   }
 
-  void promote(const Clause& clause, Promotion policy) {
+  void assign(const Clause& clause, const Vals& values) {
+    for (const auto [slot, value] : ranges::views::zip(clause.slots, values)) match_->values[slot] = value;
+  }
+
+  void promote(const Clause& clause) {
+    Promotion policy = clause.promotion;
     Vals operands;
     for (const std::size_t slot : clause.slots) operands.push_back(match_->values[slot]);
     const DType result = result_type(operands, policy == Promotion::precise ? Promotion::floating : policy);
     if (result == DType::float16 && std::ranges::any_of(operands, may_not_fit_half)) policy = Promotion::precise;
     if (policy == Promotion::precise && is_half(result)) narrow_to_ = result;
     operands = suture::promote(operands, policy);
-    for (std::size_t index = 0; index < operands.size(); ++index) match_->values[clause.slots[index]] = operands[index];
+    assign(clause, operands);
   }
 
   Val condition_value(const Expr& condition) {

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/map.hpp>
 
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
@@ -45,7 +47,7 @@ Val contains(Val whole, Val part) {
   return found;
 }
 
-const std::map<std::string_view, Function> functions{
+const std::map<std::string, Function, std::less<>> functions{
     {"axis", {2, 2, [](const Vals& a) -> Val { return a[0].axis(a[1].integer()); }}},
     {"cast", {2, 2, [](const Vals& a) { return cast(a[0], a[1]); }}},
     {"const", {1, 1, [](const Vals& a) -> Val { return a[0].is_constant(); }}},
@@ -86,10 +88,7 @@ const Function* find_function(std::string_view name) {
 }
 
 std::vector<std::string> function_names() {
-  std::vector<std::string> names;
-  names.reserve(functions.size());
-  for (const auto& [name, function] : functions) names.emplace_back(name);
-  return names;
+  return functions | ranges::views::keys | ranges::to<std::vector<std::string>>();
 }
 
 }  // namespace suture::language

@@ -1,5 +1,7 @@
 #include "rewrite/language/lexer.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <boost/locale/utf.hpp>
@@ -107,9 +109,8 @@ void require_utf8(const SourceText& source, const Token& token) {
 
 }  // namespace
 
-std::vector<Token> tokenize(const SourceText& source) {
+TokenStream::TokenStream(const SourceText& source) : source_(&source) {
   const std::string_view text = source.text();
-  std::vector<Token> tokens;
   std::size_t last_end = 0;
   for (std::size_t offset = 0; offset < text.size();) {
     if (text[offset] == '#') {
@@ -117,12 +118,36 @@ std::vector<Token> tokenize(const SourceText& source) {
     } else if (const std::size_t length = prefix_length(text.substr(offset), spaces)) {
       offset += length;
     } else {
-      last_end = offset += tokens.emplace_back(token_at(source, offset)).text.size();
-      require_utf8(source, tokens.back());
+      last_end = offset += tokens_.emplace_back(token_at(source, offset)).text.size();
+      require_utf8(source, tokens_.back());
     }
   }
-  tokens.push_back({Token::Kind::end, last_end});
-  return tokens;
+  tokens_.push_back({Token::Kind::end, last_end});
+}
+
+const Token& TokenStream::take_name() {
+  if (!at_name()) expected("a name");
+  return take();
+}
+
+void TokenStream::expect(std::string_view text) {
+  if (!accept(text)) expected(fmt::format("`{}`", text));
+}
+
+void TokenStream::expected(std::string_view what, const std::string& hint) const {
+  if (at_end()) source_->fail_at(peek().offset, fmt::format("expected {}, but the file ends", what));
+  source_->fail_at(peek().offset, fmt::format("expected {}, but found `{}`{}", what, peek().text,
+                                              foreign_syntax_hint(peek().text).value_or(hint)));
+}
+
+std::optional<std::string> foreign_syntax_hint(std::string_view text) {
+  if (text == "and") return "; write `&&`";
+  if (text == "or") return "; write `||`";
+  if (text == "not") return "; write `!`";
+  if (text == "where" || text == "when") return "; write `if`";
+  if (text == "//" || text == "/") return "; a comment starts with `#`";
+  if (text == "=") return "; write `==` to compare, and `=>` before a replacement";
+  return std::nullopt;
 }
 
 }  // namespace suture::language

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <limits>
 #include <map>
 #include <numbers>
+#include <utility>
 
 #include "rewrite/language/functions.hpp"
 #include "rewrite/language/lexer.hpp"
@@ -24,21 +24,10 @@ constexpr int max_nesting = 400;
 const std::vector<std::vector<std::string_view>> binary_signs{
     {"||"}, {"&&"}, {"==", "!=", "<", "<=", ">", ">="}, {"+", "-"}, {"*", "/", "//", "%"}};
 
-const std::map<std::string_view, Clause::Kind> promotions{{"promote", Clause::Kind::promote},
-                                                          {"floating", Clause::Kind::floating},
-                                                          {"precise", Clause::Kind::precise},
-                                                          {"summing", Clause::Kind::summing}};
-
-/// What people bring along from other languages.
-const std::map<std::string_view, std::string_view> habits{
-    {"and", "write `&&`"},
-    {"or", "write `||`"},
-    {"not", "write `!`"},
-    {"where", "write `if`"},
-    {"when", "write `if`"},
-    {"//", "a comment starts with `#`"},
-    {"/", "a comment starts with `#`"},
-    {"=", "write `==` to compare, and `=>` before a replacement"}};
+const std::map<std::string_view, Promotion> promotions{{"promote", Promotion::common},
+                                                       {"floating", Promotion::floating},
+                                                       {"precise", Promotion::precise},
+                                                       {"summing", Promotion::summing}};
 
 /// Ends a message about a name that stands where the dtype may be meant.
 std::string dtype_suggestion(std::string_view name) {
@@ -73,13 +62,13 @@ bool names_operator(std::string_view name) {
   return (name[0] >= 'A' && name[0] <= 'Z') || name.find("::") != std::string_view::npos;
 }
 
-class Parser {
+class Parser : TokenStream {
  public:
-  explicit Parser(const SourceText& source) : source_(&source), tokens_(tokenize(source)) {}
+  using TokenStream::TokenStream;
 
   std::vector<RuleSyntax> rules() {
     std::vector<RuleSyntax> parsed;
-    while (peek().kind != Token::Kind::end) {
+    while (!at_end()) {
       if (!accept(";")) parsed.push_back(rule());
     }
     return parsed;
@@ -87,55 +76,31 @@ class Parser {
 
   RuleSyntax lone_pattern() {
     RuleSyntax parsed = head();
-    while (peek().kind != Token::Kind::end) clause(parsed);
+    while (!at_end()) clause(parsed);
     parsed.variables = variables();
     return parsed;
   }
 
  private:
-  // Tokens
-
-  const Token& peek(std::size_t ahead = 0) const { return tokens_[std::min(next_ + ahead, tokens_.size() - 1)]; }
-  const Token& take() { return tokens_[std::min(next_++, tokens_.size() - 1)]; }
-  bool at(std::string_view text, std::size_t ahead = 0) const { return peek(ahead).text == text; }
-  bool at_name() const { return peek().kind == Token::Kind::name; }
-
-  bool accept(std::string_view text) {
-    const bool found = at(text);
-    next_ += found ? 1 : 0;
-    return found;
-  }
-
-  [[noreturn]] void expected(std::string_view what, std::string hint = "") const {
-    if (peek().kind == Token::Kind::end)
-      source_->fail_at(peek().offset, fmt::format("expected {}, but the file ends", what));
-    if (const auto habit = habits.find(peek().text); habit != habits.end()) hint = fmt::format("; {}", habit->second);
-    source_->fail_at(peek().offset, fmt::format("expected {}, but found `{}`{}", what, peek().text, hint));
-  }
-
-  void expect(std::string_view text) {
-    if (!accept(text)) expected(fmt::format("`{}`", text));
-  }
-
-  const Token& take_name() {
-    if (!at_name()) expected("a name");
-    return take();
-  }
-
   Expr start(Kind kind) const { return {.kind = kind, .offset = peek().offset}; }
 
   void deeper() {
     height_ = std::max(height_, ++nesting_);
     if (height_ > max_nesting)
-      source_->fail_at(peek().offset, "this is nested too deeply; name parts of it with `let`");
+      source().fail_at(peek().offset, "this is nested too deeply; name parts of it with `let`");
   }
 
-  template <class Item>
-  void items_until(std::string_view closer, Item item) {
-    while (!accept(closer)) {
-      item();
-      if (!at(closer) && !accept(",")) expected(fmt::format("`,` or `{}`", closer));
+  /// Reads `(item)` or `[item, ...]`, which patterns and expressions both have.
+  std::optional<Expr> bracketed(Expr (Parser::*item)()) {
+    Expr parsed = start(Kind::list);
+    if (accept("(")) {
+      parsed = (this->*item)();
+      expect(")");
+      return parsed;
     }
+    if (!accept("[")) return std::nullopt;
+    items_until("]", [&] { parsed.children.push_back((this->*item)()); });
+    return parsed;
   }
 
   /// Reads `name(arguments)`.
@@ -153,7 +118,7 @@ class Parser {
       const std::string_view keyword = at_name() && at("=", 1) ? take().text : "";
       if (!keyword.empty()) take();
       if (keyword.empty() && !parsed.children.empty() && !parsed.children.back().keyword.empty()) {
-        source_->fail_at(peek().offset, "an argument without a name cannot follow one with a name");
+        source().fail_at(peek().offset, "an argument without a name cannot follow one with a name");
       }
       parsed.children.push_back(argument());
       parsed.children.back().keyword = keyword;
@@ -175,8 +140,8 @@ class Parser {
       hint = "; to make a function of the match, write `=> outline my::Block(x)`";
     if (hint.empty() && name.text.find_first_of(".:") != std::string_view::npos)
       hint = "; an operator is written `domain::Name(x)`, and a fact about a value `rank(x)`";
-    if (const auto habit = habits.find(name.text); habit != habits.end()) hint = fmt::format("; {}", habit->second);
-    source_->fail_at(name.offset, fmt::format("the pattern does not define `{}`{}", name.text, hint));
+    source().fail_at(name.offset, fmt::format("the pattern does not define `{}`{}", name.text,
+                                              foreign_syntax_hint(name.text).value_or(hint)));
   }
 
   std::vector<std::string> variables() const {
@@ -194,9 +159,7 @@ class Parser {
     do {
       parsed.replacement.push_back(expression());
     } while (!parsed.outlines && accept(","));
-    if (peek().kind != Token::Kind::end && !accept(";")) {
-      source_->fail_at(tokens_[next_ - 1].offset + tokens_[next_ - 1].text.size(), "expected `;` to end the rule");
-    }
+    if (!at_end() && !accept(";")) source().fail_at(end_of_previous(), "expected `;` to end the rule");
     parsed.variables = variables();
     return parsed;
   }
@@ -205,8 +168,8 @@ class Parser {
   RuleSyntax head() {
     slots_.clear();
     height_ = 0;
-    RuleSyntax parsed{.name = rule_name(), .place = source_->place(peek().offset)};
-    if (std::exchange(last_place_, parsed.place) == parsed.place) parsed.place = source_->exact_place(peek().offset);
+    RuleSyntax parsed{.name = rule_name(), .place = source().place(peek().offset)};
+    if (std::exchange(last_place_, parsed.place) == parsed.place) parsed.place = source().exact_place(peek().offset);
     do {
       Expr root = start(Kind::alternatives);
       flatten_root(pattern(), nullptr, root.children);
@@ -231,27 +194,22 @@ class Parser {
   }
 
   void clause(RuleSyntax& rule) {
-    Clause parsed;
     if (accept("shared")) {
       rule.is_shared = true;
-      return;
-    }
-    if (accept("complex")) {
+    } else if (accept("complex")) {
       rule.takes_complex = true;
-      return;
-    }
-    if (accept("if")) {
-      parsed.value = expression();
+    } else if (accept("if")) {
+      rule.clauses.push_back({.value = expression()});
     } else if (accept("require")) {
-      parsed.value = expression();
+      rule.clauses.push_back({.value = expression()});
       expect("else");
       if (!std::holds_alternative<std::string>(peek().literal)) expected("a reason in quotes");
-      parsed.reason = std::get<std::string>(take().literal);
+      rule.clauses.back().reason = std::get<std::string>(take().literal);
     } else if (accept("let")) {
-      parsed = let();
+      rule.clauses.push_back(let());
     } else if (const auto promotion = promotions.find(peek().text); promotion != promotions.end()) {
       take();
-      parsed.kind = promotion->second;
+      Clause& parsed = rule.clauses.emplace_back(Clause{.kind = Clause::Kind::promote, .promotion = promotion->second});
       expect("(");
       items_until(")", [&] { parsed.slots.push_back(look_up(take_name())); });
     } else {
@@ -259,7 +217,6 @@ class Parser {
       for (const auto& [name, kind] : promotions) clauses.emplace_back(name);
       expected("`=>`, or a clause such as `if`", at_name() ? suggestion(peek().text, clauses) : "");
     }
-    rule.clauses.push_back(std::move(parsed));
   }
 
   Clause let() {
@@ -297,17 +254,7 @@ class Parser {
   Expr single_pattern() {
     if (at("~") || at("-")) return number_pattern();
     if (std::optional<Expr> constant = literal()) return std::move(*constant);
-    if (accept("(")) {
-      Expr inner = pattern();
-      expect(")");
-      return inner;
-    }
-    if (at("[")) {
-      Expr parsed = start(Kind::list);
-      take();
-      items_until("]", [&] { parsed.children.push_back(pattern()); });
-      return parsed;
-    }
+    if (std::optional<Expr> inner = bracketed(&Parser::pattern)) return std::move(*inner);
     if (!at_name()) expected("a pattern");
     return at("(", 1) ? operator_pattern() : variable_pattern();
   }
@@ -333,7 +280,7 @@ class Parser {
       const bool is_dtype =
           argument.kind == Kind::variable && (argument.keyword == "to" || argument.keyword == "dtype");
       if (const std::string hint = is_dtype ? dtype_suggestion(argument.text) : ""; !hint.empty())
-        source_->fail_at(argument.offset, fmt::format("`{}` would be a variable{}", argument.text, hint));
+        source().fail_at(argument.offset, fmt::format("`{}` would be a variable{}", argument.text, hint));
     }
     if (accept("[")) {
       if (!std::holds_alternative<std::int64_t>(peek().literal)) expected("the number of a result");
@@ -414,17 +361,7 @@ class Parser {
 
   Expr primary() {
     if (std::optional<Expr> constant = literal()) return std::move(*constant);
-    if (accept("(")) {
-      Expr inner = expression();
-      expect(")");
-      return inner;
-    }
-    if (at("[")) {
-      Expr parsed = start(Kind::list);
-      take();
-      items_until("]", [&] { parsed.children.push_back(expression()); });
-      return parsed;
-    }
+    if (std::optional<Expr> inner = bracketed(&Parser::expression)) return std::move(*inner);
     if (!at_name()) expected("a value");
     if (at("(", 1)) return call_expression();
     if (at("opset") && !slots_.contains("opset"))
@@ -438,14 +375,11 @@ class Parser {
 
   Expr call_expression() {
     Expr parsed = call(names_operator(peek().text) ? Kind::op : Kind::function, [&] { return expression(); });
-    if (parsed.open) source_->fail_at(parsed.offset, "`...` belongs in a pattern, not in a replacement");
+    if (parsed.open) source().fail_at(parsed.offset, "`...` belongs in a pattern, not in a replacement");
     if (parsed.kind == Kind::function) parsed.function = find_function(parsed.text);
     return parsed;
   }
 
-  const SourceText* source_;
-  std::vector<Token> tokens_;
-  std::size_t next_ = 0;
   int nesting_ = 0;
   /// How deep the deepest part of the current expression lies.
   int height_ = 0;

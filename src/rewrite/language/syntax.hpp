@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/val.hpp"
 
 // The rule language as a tree; docs/rules.md describes it.
@@ -67,9 +68,10 @@ inline std::span<const Expr> alternatives_of(const Expr& pattern) {
 }
 
 struct Clause {
-  enum class Kind : std::uint8_t { guard, let, promote, floating, precise, summing };
+  enum class Kind : std::uint8_t { guard, let, promote };
 
   Kind kind = Kind::guard;
+  Promotion promotion = Promotion::common;
   /// The variables that it defines or casts.
   std::vector<std::size_t> slots;
   Expr value;

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <range/v3/view/transform.hpp>
+
 #include "rewrite/builder/term.hpp"
 #include "rewrite/language/evaluator.hpp"
 
@@ -12,12 +14,11 @@ namespace {
 using Kind = Expr::Kind;
 
 std::string arguments(const Expr& call) {
-  std::vector<std::string> each;
-  each.reserve(call.children.size() + 1);
-  for (const Expr& child : call.children)
-    each.push_back(child.keyword.empty() ? format_as(child) : fmt::format("{}={}", child.keyword, child));
-  if (call.open) each.emplace_back("...");
-  return fmt::format("{}", fmt::join(each, ", "));
+  const auto text = [](const Expr& child) {
+    return child.keyword.empty() ? format_as(child) : fmt::format("{}={}", child.keyword, child);
+  };
+  const std::string_view ellipsis = !call.open ? "" : call.children.empty() ? "..." : ", ...";
+  return fmt::format("{}{}", fmt::join(call.children | ranges::views::transform(text), ", "), ellipsis);
 }
 
 std::string operand(const Expr& expr) {
@@ -49,9 +50,8 @@ std::string format_as(const Expr& expr) {
 std::string shown(Val value) {
   constexpr std::int64_t most_elements = 8;
   if (value.is_list()) {
-    std::vector<std::string> items;
-    for (const Val item : value.elements()) items.push_back(shown(item));
-    return fmt::format("[{}]", fmt::join(items, ", "));
+    const Vals items = value.elements();
+    return fmt::format("[{}]", fmt::join(items | ranges::views::transform(shown), ", "));
   }
   if (value.is_tensor() && value.type().kind == Type::Kind::unknown) return "a value of run time";
   const std::optional<Tensor> tensor = value.is_tensor() || value.is_number() ? value.constant() : std::nullopt;
