@@ -18,7 +18,8 @@
 namespace suture {
 namespace {
 
-/// Keeps what was known of a replaced value, where its replacement knows less.
+/// Copies the name and type of a replaced value to its replacement, where the replacement's are missing or less
+/// precise.
 void inherit(Value& built, const Value& replaced) {
   if (built.name.empty()) built.name = replaced.name;
   if (!built.annotations) built.annotations = replaced.annotations;
@@ -68,7 +69,7 @@ class Driver {
         ++nodes;
         enqueue(node);
       });
-      if (fuel_ == 0) fuel_ = 1000 + (20 * nodes);
+      if (max_rewrites_ == 0) max_rewrites_ = 1000 + (20 * nodes);
       while (!work_.empty()) {
         Node& node = *work_.front();
         work_.pop_front();
@@ -80,7 +81,7 @@ class Driver {
   }
 
  private:
-  /// Only once, or a node with many inputs would be looked at again for each one that changes.
+  /// A node is queued only once, or one with many inputs would be visited again for each input that changes.
   void enqueue(Node& node) {
     if (index_.has_rules_for(node) && queued_.insert(&node).second) work_.push_back(&node);
   }
@@ -124,7 +125,7 @@ class Driver {
     return true;
   }
 
-  /// One for each old value, or null for one that nothing reads. Nothing, and a `reason`, if they do not fit.
+  /// One for each old value, or null for one that nothing reads. Nothing, and a `reason`, if one is unusable.
   std::optional<std::vector<Value*>> replacements(const Rule& rule, const std::vector<Value*>& old_values,
                                                   const Vals& results, std::string& reason) const {
     std::vector<Value*> found(old_values.size());
@@ -173,34 +174,34 @@ class Driver {
       }
       old_values[index]->replace_uses_with(*replacement);
     }
-    std::vector<Node*> suspects = built;
-    for (Node* each : roots) erase(*each, suspects);
-    while (!suspects.empty()) {
-      Node& suspect = *suspects.back();
-      suspects.pop_back();
-      if (!suspect.is_erased() && is_dead(suspect)) erase(suspect, suspects);
+    std::vector<Node*> maybe_dead = built;
+    for (Node* each : roots) erase(*each, maybe_dead);
+    while (!maybe_dead.empty()) {
+      Node& candidate = *maybe_dead.back();
+      maybe_dead.pop_back();
+      if (!candidate.is_erased() && is_dead(candidate)) erase(candidate, maybe_dead);
     }
-    account_for(rule);
+    count_rewrite(rule);
   }
 
-  /// Adds the producers of its operands to `suspects`, as they may be dead now.
-  static void erase(Node& node, std::vector<Node*>& suspects) {
+  /// Adds the producers of its operands to `maybe_dead`, as they may be dead now.
+  static void erase(Node& node, std::vector<Node*>& maybe_dead) {
     for (const Value* operand : operands(node)) {
-      if (operand->producer() != nullptr) suspects.push_back(operand->producer());
+      if (operand->producer() != nullptr) maybe_dead.push_back(operand->producer());
     }
     node.graph().erase(node);
   }
 
-  void account_for(const Rule& rule) {
+  void count_rewrite(const Rule& rule) {
     ++report_->changes[rule.label()];
     for (std::string& sentence : std::exchange(builder_.notes, {})) report_->note(std::move(sentence));
     builder_.applied.clear();
-    if (++rewrites_ > fuel_ / 2) late_firings_.insert(fmt::format("{} ({})", rule.label(), rule.place));
-    if (rewrites_ <= fuel_) return;
+    if (++rewrites_ > max_rewrites_ / 2) looping_rules_.insert(fmt::format("{} ({})", rule.label(), rule.place));
+    if (rewrites_ <= max_rewrites_) return;
     fail(Status::usage,
          "the rules never finish: {} still fired after {} rewrites. They undo each other, or match what they build; "
          "add a guard.",
-         fmt::join(late_firings_, " and "), fuel_ / 2);
+         fmt::join(looping_rules_, " and "), max_rewrites_ / 2);
   }
 
   Graph* graph_;
@@ -211,8 +212,8 @@ class Driver {
   std::deque<Node*> work_;
   boost::unordered_flat_set<const Node*> queued_;
   std::size_t rewrites_ = 0;
-  std::size_t fuel_ = 0;
-  std::set<std::string> late_firings_;
+  std::size_t max_rewrites_ = 0;
+  std::set<std::string> looping_rules_;
 };
 
 }  // namespace

@@ -11,9 +11,9 @@ struct GreedyOptions {
   BuildContext context;
   /// Names of rules to leave out.
   std::set<std::string, std::less<>> skip;
-  /// Hears of each rewrite, while its root is still in the graph.
+  /// Called for each rewrite, while its root is still in the graph.
   std::function<void(const Rule&, const Node& root)> on_rewrite;
-  /// Hears why a replacement that a rule has built cannot be put in the graph.
+  /// Called when a replacement that a rule has built cannot be put in the graph.
   std::function<void(const Rule&, const Node& root, std::string_view reason)> on_refusal;
 };
 

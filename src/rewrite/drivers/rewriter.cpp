@@ -47,7 +47,7 @@ std::size_t Rewriter::run(Graph& graph, BuildContext context, Novelty novelty) {
   GreedyOptions greedy{.context = std::move(context), .skip = options_->skip};
   const std::set<Key> uncounted = novelty == Novelty::repeated ? fired_ : std::set<Key>{};
   std::map<std::string, std::size_t> repeats;
-  const auto take_note = [&](const Rule& rule, const Node& root) {
+  const auto record_match = [&](const Rule& rule, const Node& root) {
     if (uncounted.contains(*fired_.insert(key_of(rule)).first)) {
       ++repeats[rule.label()];
     } else if (options_->dry_run) {
@@ -55,10 +55,10 @@ std::size_t Rewriter::run(Graph& graph, BuildContext context, Novelty novelty) {
     }
   };
   greedy.on_rewrite = [&](const Rule& rule, const Node& root) {
-    take_note(rule, root);
+    record_match(rule, root);
     for (const Rule* expansion : Builder::current().applied) {
       if (expansion == &rule || expansion->root == "*") continue;
-      take_note(*expansion, root);
+      record_match(*expansion, root);
       ++report_->changes[expansion->label()];
     }
   };
@@ -96,10 +96,10 @@ std::string Rewriter::why_untried(const Key& key) const {
 
 void Rewriter::finish(RewriteReport& report) {
   report.matches = std::move(matches_);
-  std::set<Key> settled = fired_;
+  std::set<Key> reported = fired_;
   for (const auto& rule : rules_->all()) {
     const Key key = key_of(*rule);
-    if (options_->skip.contains(rule->label()) || !settled.insert(key).second) continue;
+    if (options_->skip.contains(rule->label()) || !reported.insert(key).second) continue;
     if (options_->explain) {
       const Miss& miss = nearest_.at(key);
       report.misses.push_back(

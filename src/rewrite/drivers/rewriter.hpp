@@ -9,7 +9,7 @@
 
 namespace suture {
 
-/// Applies the user's rules to one graph after another, and keeps the account of where each fired, or why it did not.
+/// Applies the user's rules to one graph after another, and records where each rule fired, or why it did not.
 class Rewriter {
  public:
   Rewriter(const RuleSet& rules, const RewriteOptions& options, Report& report,
@@ -17,9 +17,9 @@ class Rewriter {
   Rewriter(const Rewriter&) = delete;
   Rewriter& operator=(const Rewriter&) = delete;
 
-  /// What a graph is, where its code is also inlined in one that was rewritten before.
+  /// A graph is `repeated` if its code is also inlined in one that was rewritten before.
   enum class Novelty : std::uint8_t { fresh, repeated };
-  /// Gives the number of rewrites. In a repeated graph, only the rules that have not fired yet are counted.
+  /// Returns the number of rewrites. In a repeated graph, only the rules that have not fired yet are counted.
   std::size_t run(Graph& graph, BuildContext context, Novelty novelty = Novelty::fresh);
 
   /// Adds the matches, the misses, and a note on each rule that did not fire.
@@ -36,7 +36,7 @@ class Rewriter {
   const RuleSet* rules_;
   const RewriteOptions* options_;
   Report* report_;
-  /// To explain, each rule is tried once more before all the others, and what it builds then is thrown away.
+  /// For --explain, the rules are preceded by probes: copies that record how far they get and never rewrite.
   RuleSet with_probes_;
   Explainer explainer_;
   std::map<Key, Miss> nearest_;

@@ -6,13 +6,14 @@
 namespace suture {
 namespace {
 
-/// So few rules are tried sooner than they are sorted out.
+/// With this few rules, trying them all is faster than filtering them.
 constexpr std::size_t few_rules = 8;
 constexpr int max_depth = 3;
 constexpr std::size_t max_visited = 64;
 
-/// Adds what lies above `node`. Fails where that is too much, or is not all there is for a pattern to see.
-bool gather_clues(const Node& node, int depth, std::size_t& visited, std::vector<Clue>& clues) {
+/// Collects the operators and numbers upstream of `node`. Returns false if there are too many, or if a pattern could
+/// match something that is not collected.
+bool collect_clues(const Node& node, int depth, std::size_t& visited, std::vector<Clue>& clues) {
   for (const Value* input : node.inputs()) {
     if (++visited > max_visited) return false;
     if (input == nullptr) continue;
@@ -26,12 +27,12 @@ bool gather_clues(const Node& node, int depth, std::size_t& visited, std::vector
     // Patterns see through PyTorch's lists and constants.
     if (is_torch_domain(producer->signature().domain)) return false;
     clues.push_back({depth, producer->signature().name});
-    if (depth < max_depth && !gather_clues(*producer, depth + 1, visited, clues)) return false;
+    if (depth < max_depth && !collect_clues(*producer, depth + 1, visited, clues)) return false;
   }
   return true;
 }
 
-/// Numbers count as alike within more than any dtype's rounding; the matcher decides.
+/// The tolerance is wider than any dtype's rounding, so no match is lost. The matcher compares exactly.
 bool may_be(const Clue& found, const Clue& wanted) {
   if (found.depth != wanted.depth || found.op != wanted.op) return false;
   return !found.number || std::abs(*found.number - *wanted.number) <= (0.02 * std::abs(*wanted.number)) + 1e-6;
@@ -60,7 +61,7 @@ const RuleIndex::Rules& RuleIndex::candidates(const Node& node) {
   Rooted& rooted = rooted_at(node.signature());
   std::vector<Clue> found;
   std::size_t visited = 0;
-  if (rooted.all.size() <= few_rules || !gather_clues(node, 1, visited, found)) return rooted.all;
+  if (rooted.all.size() <= few_rules || !collect_clues(node, 1, visited, found)) return rooted.all;
   const auto [entry, is_new] = rooted.by_clues.try_emplace(found);
   if (is_new) {
     std::ranges::copy_if(rooted.all, std::back_inserter(entry->second),

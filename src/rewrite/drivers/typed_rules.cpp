@@ -22,12 +22,13 @@ void infer_upstream(Node& root, std::unordered_set<const Node*>& tried) {
   }
 }
 
-/// Two names may stand for one size, and a rule may know a size that inference does not, so only this much is sure.
-bool plainly_differ(Dim old, Dim fresh) {
+/// Two names may stand for one size, and a rule may know a size that inference does not. So sizes count as different
+/// only if a dynamic one became 1, or if they differ when every symbol has the same value.
+bool certainly_differ(Dim old, Dim fresh) {
   if (old == fresh || old.is_constant() || !old.is_named() || !fresh.is_named()) return false;
   if (fresh.is_constant()) return fresh == 1;
-  constexpr std::int64_t much_divisible = 5040;
-  const auto sampled = [](Dim size) { return size.substitute([](Dim) { return Dim(much_divisible); }).constant(); };
+  constexpr std::int64_t highly_composite = 5040;
+  const auto sampled = [](Dim size) { return size.substitute([](Dim) { return Dim(highly_composite); }).constant(); };
   return sampled(old) && sampled(fresh) && sampled(old) != sampled(fresh);
 }
 
@@ -37,7 +38,7 @@ void require_same_sizes(const Rule& rule, const Value& old, Val result) {
   const Shape& was = *old.type.shape;
   if (!type.shape || type.shape->size() != was.size() || type.shape == was) return;
   const bool is_permuted = std::ranges::is_permutation(was, *type.shape);
-  if (!is_permuted && std::ranges::equal(was, *type.shape, std::not_fn(plainly_differ))) return;
+  if (!is_permuted && std::ranges::equal(was, *type.shape, std::not_fn(certainly_differ))) return;
   fail(Status::usage, "{}: the rule {} changes {} from {} to {}. A replacement must keep the dtype and shape.",
        rule.place, rule.label(), old.name.empty() ? "a value" : old.name, old.type, type);
 }

@@ -2,15 +2,15 @@
 
 #include "rewrite/rule.hpp"
 
-// What the user's rules need of types in an ONNX graph, beyond what the built-in ones do.
+// Type inference and type checks for the user's rules. The built-in rules need neither.
 namespace suture {
 
-/// The same rules. Each first infers what an expanded custom operator has made knowable of its arguments, and throws an
-/// Error if its replacement plainly changes a dynamic size.
+/// Wraps each rule. It first infers the types of its arguments, which the expansion of a custom operator may have made
+/// known, and it throws an Error if its replacement certainly changes a dynamic size.
 RuleSet with_type_checks(const RuleSet& rules, const Graph& main);
 
-/// Lowerings under which a custom operator that a replacement builds is expanded at once if a rule fits, so that its
-/// result has a type and its numbers stay numbers. Empty if no rule is for a custom operator.
+/// The rules for custom operators, as lowerings. A custom operator in a replacement is then expanded as it is built, so
+/// that its result has a type and its number arguments stay numbers. Empty if no rule is for a custom operator.
 RuleSet expansions_among(const RuleSet& rules);
 
 }  // namespace suture

@@ -11,8 +11,8 @@
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/builder/torch_call.hpp"
+#include "rewrite/language/describe.hpp"
 #include "rewrite/language/evaluator.hpp"
-#include "rewrite/language/wording.hpp"
 
 namespace suture::language {
 namespace {
@@ -28,10 +28,10 @@ bool is_named_by(const Expr& pattern, const Signature& signature) {
   return name == signature.name && (!overload || *overload == signature.overload);
 }
 
-bool has_present_meaning(const Call& call) {
+bool has_current_meaning(const Call& call) {
   if (call.signature->family != Family::onnx) return true;
   if (call.signature->since_version >= meaning_changed_in(call.signature->name)) return true;
-  // Softmax and its kin once flattened the axes from `axis` on, which for the last axis is the same.
+  // Softmax, LogSoftmax and Hardmax once flattened the axes from `axis` on, which for the last axis is the same.
   return has_trait(call.signature->name, trait::softmax) && call[0].has_rank() &&
          call[0].axis(call["axis"].integer()) == call[0].rank() - 1;
 }
@@ -45,14 +45,15 @@ bool is_at_default(const Parameter& parameter, Val argument) {
 }
 
 /// The default of an attribute in the opset that rules are written in; None if it has none.
-Val present_default(const Signature& signature, std::string_view name) {
-  const Signature* present = signature.family == Signature::Family::onnx ? standard_operator(signature.name) : nullptr;
-  const Parameter* declared = present != nullptr ? present->attribute(name) : nullptr;
+Val current_default(const Signature& signature, std::string_view name) {
+  const Signature* current = signature.family == Signature::Family::onnx ? standard_operator(signature.name) : nullptr;
+  const Parameter* declared = current != nullptr ? current->attribute(name) : nullptr;
   return declared != nullptr && declared->default_value ? attribute_as_val(*declared->default_value, declared) : Val();
 }
 
-/// Whether the node would do the same without the attribute. Exporters spell out much that has no fixed default.
-bool is_idle(const Attribute& attribute, const Call& call) {
+/// Whether the node would do the same without the attribute. Exporters write out many attributes whose
+/// default depends on the rank, and so is not in the schema.
+bool has_no_effect(const Attribute& attribute, const Call& call) {
   const Signature& signature = *call.signature;
   const auto& [name, value] = attribute;
   const Parameter* declared = signature.attribute(name);
@@ -66,30 +67,30 @@ bool is_idle(const Attribute& attribute, const Call& call) {
   if (name == "pads" || name == "output_padding") return declared->optional && all_are(0);
   if (name == "kernel_shape") return declared->optional;
   if (name == "allowzero") return call[1].is_constant() && std::ranges::count(call[1].integers(), 0) == 0;
-  return name == "axis" && is_same_axis(*call.node, call[name], present_default(signature, name));
+  return name == "axis" && is_same_axis(*call.node, call[name], current_default(signature, name));
 }
 
-/// Which arguments of a call a pattern has asked for.
-class Mentions {
+/// Finds the arguments of a call for a pattern, and remembers which ones the pattern mentions.
+class ArgumentLookup {
  public:
-  explicit Mentions(const Call& call) : call_(&call), inputs_(call.arguments.size()) {}
+  explicit ArgumentLookup(const Call& call) : call_(&call), inputs_(call.arguments.size()) {}
 
   Val by_name(std::string_view name) {
     if (const auto index = call_->signature->input_index(name)) return by_index(*index);
     attributes_.push_back(name);
     const Val found = (*call_)[name];
     // A version that lacks an attribute does what its default says.
-    return found.is_none() ? present_default(*call_->signature, name) : found;
+    return found.is_none() ? current_default(*call_->signature, name) : found;
   }
 
-  /// An ONNX input goes by its name in opset 24, as older versions may have it elsewhere or as an attribute.
+  /// An ONNX input is looked up by its name in opset 24, as older versions may have it elsewhere or as an attribute.
   Val by_position(std::size_t position) {
     const Signature& own = *call_->signature;
-    const Signature* present = own.family == Family::onnx && own.since_version < rule_opset && position > 0
+    const Signature* current = own.family == Family::onnx && own.since_version < rule_opset && position > 0
                                    ? standard_operator(own.name)
                                    : nullptr;
-    if (present == nullptr || present == &own || position >= present->inputs.size()) return by_index(position);
-    const std::string& name = present->inputs[position].name;
+    if (current == nullptr || current == &own || position >= current->inputs.size()) return by_index(position);
+    const std::string& name = current->inputs[position].name;
     if (own.name == "Pad" && name == "constant_value" && own.attribute("value") != nullptr) return by_name("value");
     if (own.name == "TopK" && own.attribute("k") != nullptr) return Vals{by_name("k")};
     return own.input_index(name) || own.attribute(name) != nullptr ? by_name(name) : by_index(position);
@@ -100,13 +101,13 @@ class Mentions {
     return sublist(call_->arguments, static_cast<std::int64_t>(first));
   }
 
-  /// An argument that was not asked for and is off its default: a name, or else the position of an input.
-  struct Stray {
+  /// An argument that the pattern omits and that is not at its default: its name, or else its position.
+  struct Unmentioned {
     std::string_view name;
     std::optional<std::size_t> position;
   };
 
-  std::optional<Stray> stray() const {
+  std::optional<Unmentioned> first_unmentioned() const {
     const Signature& signature = *call_->signature;
     for (std::size_t index = 0; index < inputs_.size(); ++index) {
       if (inputs_[index]) continue;
@@ -114,20 +115,22 @@ class Mentions {
       const Val argument = (*call_)[index];
       if (signature.family == Family::torch && parameter != nullptr ? !is_at_default(*parameter, argument)
                                                                     : !argument.is_none()) {
-        return Stray{parameter != nullptr && !parameter->variadic ? std::string_view(parameter->name) : "", index};
+        return Unmentioned{parameter != nullptr && !parameter->variadic ? std::string_view(parameter->name) : "",
+                           index};
       }
     }
     const auto is_mentioned = [&](const std::string& name) {
       return std::ranges::find(attributes_, name) != attributes_.end();
     };
     for (const Named& each : call_->keywords) {
-      if (!each.value.is_none() && !is_mentioned(each.name)) return Stray{each.name};
+      if (!each.value.is_none() && !is_mentioned(each.name)) return Unmentioned{each.name};
     }
     if (call_->node == nullptr) return std::nullopt;
     for (const Attribute& own : call_->node->attributes) {
-      if (!is_mentioned(own.name) && !is_idle(own, *call_)) return Stray{own.name};
+      if (!is_mentioned(own.name) && !has_no_effect(own, *call_)) return Unmentioned{own.name};
     }
-    return call_->node->subgraphs().empty() ? std::nullopt : std::optional(Stray{call_->node->subgraphs()[0].name});
+    return call_->node->subgraphs().empty() ? std::nullopt
+                                            : std::optional(Unmentioned{call_->node->subgraphs()[0].name});
   }
 
   Vals for_pattern(const Expr& pattern) {
@@ -173,28 +176,28 @@ bool matches_number(Val number, Val argument, bool approximately) {
 }  // namespace
 
 std::optional<Vals> arguments_for(const Expr& pattern, const Call& call) {
-  if (!is_named_by(pattern, *call.signature) || !has_present_meaning(call)) return std::nullopt;
-  Mentions mentions(call);
-  Vals found = mentions.for_pattern(pattern);
-  if (!pattern.open && mentions.stray()) return std::nullopt;
+  if (!is_named_by(pattern, *call.signature) || !has_current_meaning(call)) return std::nullopt;
+  ArgumentLookup lookup(call);
+  Vals found = lookup.for_pattern(pattern);
+  if (!pattern.open && lookup.first_unmentioned()) return std::nullopt;
   return found;
 }
 
 std::string why_no_arguments(const Expr& pattern, const Call& call) {
   const Signature& signature = *call.signature;
   if (!is_named_by(pattern, signature)) return fmt::format("it is {}, not {}", signature.full_name(), pattern.text);
-  if (!has_present_meaning(call)) {
+  if (!has_current_meaning(call)) {
     const int since = meaning_changed_in(signature.name);
     return fmt::format("before opset {0}, {1} means something else; convert the model with --opset {0}", since,
                        signature.name);
   }
-  Mentions mentions(call);
-  mentions.for_pattern(pattern);
-  const auto [name, position] = mentions.stray().value();
+  ArgumentLookup lookup(call);
+  lookup.for_pattern(pattern);
+  const auto [name, position] = lookup.first_unmentioned().value();
   const std::string what = name.empty() ? fmt::format("input {}", position.value_or(0)) : fmt::format("`{}`", name);
-  const std::string value = position                               ? shown_with_source(call[*position])
+  const std::string value = position                               ? describe_with_source(call[*position])
                             : call.node->subgraph(name) != nullptr ? "a graph"
-                                                                   : shown(call[name]);
+                                                                   : describe(call[name]);
   return fmt::format("{} is {}, which is not its default; mention it in the pattern, or end {}'s arguments in `...`",
                      what, value, pattern.text);
 }

@@ -3,13 +3,13 @@
 #include "rewrite/language/syntax.hpp"
 #include "rewrite/rule.hpp"
 
-// Lining up an operator pattern with a call, and comparing constants.
+// Pairing the arguments of an operator pattern with those of a call, and comparing constants.
 namespace suture::language {
 
 /// The argument of `call` for each child of `pattern`. Nothing if the call is of another operator, of a version that
-/// means something else, or has an argument off its default that the pattern does not mention.
+/// means something else, or has a non-default argument that the pattern does not mention.
 std::optional<Vals> arguments_for(const Expr& pattern, const Call& call);
-/// Which of those it is, in words.
+/// Why `arguments_for` returns nothing, for --explain.
 std::string why_no_arguments(const Expr& pattern, const Call& call);
 
 /// Whether the first two arguments may change places.

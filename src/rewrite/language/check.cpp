@@ -31,7 +31,8 @@ std::vector<const Signature*> signatures_of(const Expr& call, bool is_pattern, c
   if (name.find("::") == std::string_view::npos) {
     if (name.find('.') != std::string_view::npos)
       source.fail_at(call.offset, "a domain ends in `::`" + dotted_name_hint(name));
-    // A pattern may name what ONNX never had, such as ImageScaler, but then it says so by ending in `...`.
+    // A pattern may name an operator that ONNX has no schema for, such as ImageScaler. If the name is close to a known
+    // one, it must end in `...` to show that it is no typo.
     const std::string nearest = suggestion(name, onnx_operator_names());
     if (is_pattern && (call.open || nearest.empty())) return {};
     source.fail_at(call.offset, fmt::format("ONNX has no operator `{}`{}", name,
@@ -54,7 +55,7 @@ std::vector<const Signature*> signatures_of(const Expr& call, bool is_pattern, c
   source.fail_at(call.offset, fmt::format("{} has no overload `{}`{}", name, *overload, suggestion(*overload, known)));
 }
 
-/// Without them a pattern would match nothing, and a replacement could not be built.
+/// Without its required arguments a pattern would match nothing, and a replacement could not be built.
 void check_required_arguments(const Expr& call, const Signature& signature, bool is_pattern, const SourceText& source) {
   if (call.open || signature.family != Signature::Family::onnx) return;
   const auto require = [&](const Parameter& parameter, std::string_view role) {

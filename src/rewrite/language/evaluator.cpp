@@ -16,8 +16,8 @@
 #include "rewrite/builder/script_target.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/builder/torch_call.hpp"
+#include "rewrite/language/describe.hpp"
 #include "rewrite/language/functions.hpp"
-#include "rewrite/language/wording.hpp"
 #include "support/fail.hpp"
 
 namespace suture::language {
@@ -43,7 +43,7 @@ const std::map<std::string_view, Val (*)(Val, Val)> binary_operators{
 };
 
 /// Whether a Python number would overflow or vanish in float16. PyTorch keeps it in float32.
-bool may_not_fit_half(Val operand) {
+bool may_exceed_half(Val operand) {
   if (!operand.is_number() || operand.is_complex()) return false;
   if (!operand.is_constant()) return true;
   const double magnitude = std::abs(operand.real());
@@ -91,17 +91,17 @@ class Evaluator {
     const bool is_logical = condition.text == "!" || condition.text == "&&" || condition.text == "||";
     const auto is_literal = [](const Expr& each) { return each.kind == Kind::literal; };
     for (const Expr& part : condition.children.empty() ? std::span(&condition, 1) : std::span(condition.children)) {
-      const bool is_spelled_out =
+      const bool is_written_literally =
           (part.kind == Kind::list || part.kind == Kind::unary) && std::ranges::all_of(part.children, is_literal);
-      if (is_literal(part) || is_spelled_out) continue;
+      if (is_literal(part) || is_written_literally) continue;
       if (is_logical) {
         add_facts(part, facts);
         continue;
       }
       try {
-        facts.push_back(fmt::format("{} is {}", part, shown(condition_value(part))));
+        facts.push_back(fmt::format("{} is {}", part, describe(condition_value(part))));
       } catch (const Declined&) {
-        // The guard itself never got as far as this part.
+        // The guard short-circuited before this part, which may not be computable.
         facts.push_back(fmt::format("{} has no value", part));
       }
     }
@@ -121,9 +121,9 @@ class Evaluator {
     const std::size_t count = match_->result_count();
     Vals results;
     for (const Expr& each : values) {
-      const bool gives_rest = &each == &values.back() && results.size() < count;
+      const bool fills_rest = &each == &values.back() && results.size() < count;
       const Vals built =
-          values_of(each, gives_rest ? count - results.size() : 1, values.size() == 1 ? &match_->root : nullptr);
+          values_of(each, fills_rest ? count - results.size() : 1, values.size() == 1 ? &match_->root : nullptr);
       results.insert(results.end(), built.begin(), built.end());
     }
     for (Val& result : results) {
@@ -161,7 +161,7 @@ class Evaluator {
     Vals operands;
     for (const std::size_t slot : clause.slots) operands.push_back(match_->values[slot]);
     const DType result = result_type(operands, policy == Promotion::precise ? Promotion::floating : policy);
-    if (result == DType::float16 && std::ranges::any_of(operands, may_not_fit_half)) policy = Promotion::precise;
+    if (result == DType::float16 && std::ranges::any_of(operands, may_exceed_half)) policy = Promotion::precise;
     if (policy == Promotion::precise && is_half(result)) narrow_to_ = result;
     operands = suture::promote(operands, policy);
     assign(clause, operands);
@@ -174,7 +174,7 @@ class Evaluator {
     return found;
   }
 
-  /// Nothing if it depends on what the model is given.
+  /// Nothing if it depends on the model's inputs.
   static std::optional<bool> truth(Val condition) {
     if (condition.is_none() || condition.is_list()) return !condition.elements().empty();
     return condition.is_constant() ? std::optional(condition.boolean()) : std::nullopt;

@@ -5,8 +5,7 @@
 
 namespace suture::language {
 
-/// Carries out the clauses of a rule whose pattern has matched, and builds its replacement. Gives no value if a guard
-/// fails.
+/// Runs the clauses of a rule whose pattern has matched, and builds its replacement. Empty if a guard fails.
 Vals build_replacement(const RuleSyntax& rule, Match& match);
 
 Val as_val(const Literal& literal);

@@ -21,7 +21,8 @@ DType dtype_of(Val x) {
 bool is_of_kind(Val x, bool (*kind)(DType)) { return !x.is_none() && kind(dtype_of(x)); }
 
 Val cast(Val x, Val to) {
-  // It numbers a dtype that ONNX lacks, or one known only at run time, or is an attribute of a custom operator.
+  // An integer here is the number of a dtype that ONNX lacks or that is known only at run time, or a custom operator's
+  // attribute. Casting to its own dtype, int64, would be wrong.
   if (to.is_number() && to.type().dtype == DType::int64) {
     decline(
         fmt::format("`cast` needs a dtype that ONNX has, not {}; for ONNX's numbering, write `Cast(x, to=...)`", to));

@@ -12,8 +12,8 @@
 #include "rewrite/builder/script_target.hpp"
 #include "rewrite/builder/torch_call.hpp"
 #include "rewrite/language/arguments.hpp"
+#include "rewrite/language/describe.hpp"
 #include "rewrite/language/evaluator.hpp"
-#include "rewrite/language/wording.hpp"
 #include "support/fail.hpp"
 
 namespace suture::language {
@@ -47,7 +47,8 @@ class Matcher {
     const Node* node;
   };
 
-  /// Gives false. A node that fits counts for more than an argument that does, and `bonus` for less.
+  /// Records why this attempt failed, for --explain, and returns false. Attempts are ranked by the nodes that they
+  /// matched, then by the arguments, then by `bonus`.
   template <class Reason>
   bool miss(const Node* node, Reason reason, std::size_t bonus = 0) const {
     if (Explainer* explainer = builder_->context().explainer) {
@@ -71,11 +72,11 @@ class Matcher {
 
   bool miss(const Goal& goal, std::string_view remark = "") const {
     const auto reason = [&] {
-      return fmt::format("{} is {}, where the pattern has `{}`{}", role_of(goal), shown_with_source(goal.argument),
+      return fmt::format("{} is {}, where the pattern has `{}`{}", role_of(goal), describe_with_source(goal.argument),
                          *goal.pattern, remark);
     };
-    const bool is_same_sort = (goal.pattern->kind == Kind::op) == (goal.argument.producer() != nullptr);
-    return miss(goal.node, reason, is_same_sort ? 1 : 0);
+    const bool is_same_kind = (goal.pattern->kind == Kind::op) == (goal.argument.producer() != nullptr);
+    return miss(goal.node, reason, is_same_kind ? 1 : 0);
   }
 
   bool match_root(const Expr& pattern, const Call& call) {
@@ -107,7 +108,7 @@ class Matcher {
   bool is_worth_retrying() {
     if (++retries_ > max_retries) {
       fail(Status::usage,
-           "{}: the pattern fits a {} in more than {} ways, which are too many to try. Split the rule into smaller "
+           "{}: the pattern matches a {} in more than {} ways, which are too many to try. Split the rule into smaller "
            "ones, or write operators and constants in place of its variables.",
            rule_->place, call_->signature->name, max_retries);
     }
@@ -130,7 +131,7 @@ class Matcher {
 
   bool may_match(const Expr& pattern, Node& node) {
     const auto [known, is_new] = lookahead_.try_emplace({&pattern, &node}, false);
-    if (!is_new || !is_within_reach(node)) return known->second;
+    if (!is_new || !is_matchable(node)) return known->second;
     const Call call = Call::of(node);
     std::optional<Vals> arguments = arguments_for(pattern, call);
     const auto all_may_match = [&] {
@@ -145,12 +146,12 @@ class Matcher {
     const std::vector<Expr>& patterns = parent.children;
     for (std::size_t index = patterns.size(); index-- > 0;)
       goals_.push_back({&patterns[index], arguments[index], node});
-    if ((!is_retry || is_worth_retrying()) && go_on()) return true;
+    if ((!is_retry || is_worth_retrying()) && match_remaining()) return true;
     goals_.resize(goals_.size() - patterns.size());
     return false;
   }
 
-  bool go_on() {
+  bool match_remaining() {
     if (goals_.empty()) return other_roots_.size() + 1 < rule_->roots.size() ? match_next_root() : finish();
     const Goal goal = goals_.back();
     goals_.pop_back();
@@ -164,9 +165,9 @@ class Matcher {
   /// `pattern` is that of the goal, or a part of it.
   bool match(const Expr& pattern, const Goal& goal) {
     switch (pattern.kind) {
-      case Kind::wildcard: return go_on();
+      case Kind::wildcard: return match_remaining();
       case Kind::literal:
-      case Kind::approximate: return is_literal(pattern, goal) ? go_on() : miss(goal);
+      case Kind::approximate: return is_literal(pattern, goal) ? match_remaining() : miss(goal);
       case Kind::list: return match_list(pattern, goal);
       case Kind::op: return match_producer(pattern, goal);
       case Kind::alternatives:
@@ -191,12 +192,14 @@ class Matcher {
       if (script != nullptr && script->may_be_none(argument))
         return miss(goal, "; it may be None, which a variable takes only if `?` follows it");
     }
-    const auto inner = [&] { return pattern.kind == Kind::named ? match(pattern.children[0], goal) : go_on(); };
+    const auto inner = [&] {
+      return pattern.kind == Kind::named ? match(pattern.children[0], goal) : match_remaining();
+    };
     std::optional<Val>& variable = variables_[pattern.slot];
     if (variable) {
       return are_same(*variable, argument) ? inner() : miss(goal.node, [&] {
-        return fmt::format("`{}` is {} here, but {} before", pattern.text, shown_with_source(argument),
-                           shown_with_source(*variable));
+        return fmt::format("`{}` is {} here, but {} before", pattern.text, describe_with_source(argument),
+                           describe_with_source(*variable));
       });
     }
     variable = argument;
@@ -225,16 +228,17 @@ class Matcher {
       items.resize(pattern.children.size());
       items.back() = rest;
     }
-    const auto may_fit = [](const Expr& item, Val found) {
+    const auto may_match_item = [](const Expr& item, Val found) {
       return item.kind != Kind::literal || matches_literal(item.literal, found, false);
     };
-    return std::ranges::equal(pattern.children, items, may_fit) ? match_each(pattern, items, goal.node) : miss(goal);
+    return std::ranges::equal(pattern.children, items, may_match_item) ? match_each(pattern, items, goal.node)
+                                                                       : miss(goal);
   }
 
   bool match_producer(const Expr& pattern, const Goal& goal) {
     if (!is_result_of(pattern, goal.argument)) return miss(goal);
     Node* node = goal.argument.producer();
-    if (!is_within_reach(*node)) {
+    if (!is_matchable(*node)) {
       return miss(goal, builder_->pinned.contains(node) ? ", but it touches a tensor that is written in place"
                                                         : ", but that node lies in an outer graph");
     }
@@ -251,7 +255,7 @@ class Matcher {
     return node != nullptr && argument.term()->value->index() == pattern.result && is_of(pattern, *node);
   }
 
-  bool is_within_reach(const Node& node) const {
+  bool is_matchable(const Node& node) const {
     return &node.graph() == &builder_->graph() && !builder_->pinned.contains(&node);
   }
 
@@ -270,7 +274,7 @@ class Matcher {
     return miss(call_->node, [&] { return fmt::format("there is no `{}` to go with it", root); }, 2);
   }
 
-  /// The values that `pattern` could match, going by the variables that are bound.
+  /// The values that `pattern` could match, given the variables that are bound so far.
   std::vector<const Value*> anchors(const Expr& pattern) const {
     const bool is_bound = (pattern.kind == Kind::variable || pattern.kind == Kind::named) && variables_[pattern.slot];
     if (is_bound && variables_[pattern.slot]->is_tensor()) return {&variables_[pattern.slot]->value()};
@@ -288,7 +292,7 @@ class Matcher {
   std::vector<Node*> candidates(const Expr& pattern) const {
     std::vector<Node*> found;
     const auto add = [&](Node* node) {
-      if (node != nullptr && is_of(pattern, *node) && is_within_reach(*node)) found.push_back(node);
+      if (node != nullptr && is_of(pattern, *node) && is_matchable(*node)) found.push_back(node);
     };
     if (pattern.names_result && variables_[pattern.slot]) add(variables_[pattern.slot]->producer());
     for (auto child = pattern.children.begin(); found.empty() && child != pattern.children.end(); ++child) {
@@ -304,7 +308,7 @@ class Matcher {
     return node == call_->node || std::ranges::find(other_roots_, node) != other_roots_.end();
   }
 
-  /// What reads the node from outside the match, so that it would stay; null if nothing does.
+  /// A reader of the node outside the match, which would keep the node alive; null if there is none.
   const Node* outside_reader(const Node* node) const {
     if (node->is("Constant") || is_root(node)) return nullptr;
     for (const Value* output : node->outputs()) {
@@ -343,7 +347,7 @@ class Matcher {
   Vals replacement(Match& match, const Builder::Mark& mark) const {
     Vals values = build_replacement(*rule_, match);
     if (values.empty() || !is_named_ || call_->node == nullptr) return values;
-    // A root that has a name can be read. The driver looks for cycles only where there are several.
+    // A replacement can read a named root. The driver checks for cycles only if there are several roots.
     for (const Node* built = call_->node->previous(); built != mark.previous; built = built->previous()) {
       const auto is_of_root = [&](const Value* operand) { return operand->producer() == call_->node; };
       if (std::ranges::any_of(operands(*built), is_of_root))

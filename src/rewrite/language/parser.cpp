@@ -35,7 +35,7 @@ std::string dtype_suggestion(std::string_view name) {
   return dtype ? fmt::format("; did you mean `{}`?", *dtype) : "";
 }
 
-/// Adds the alternatives of a root to `found`, each with the name that the root gives its result.
+/// Adds the alternatives of a root to `found`, each with the name of the root's result, if it has one.
 void flatten_root(Expr root, const Expr* name, std::vector<Expr>& found) {
   if (root.kind == Kind::alternatives || (root.kind == Kind::named && name == nullptr)) {
     for (Expr& child : root.children) flatten_root(std::move(child), root.kind == Kind::named ? &root : name, found);
@@ -321,7 +321,7 @@ class Parser : TokenStream {
 
   /// Starts a node at the current sign, with `first` as its first child.
   Expr around(Kind kind, Expr first) {
-    ++height_;  // All that is parsed so far sinks by one level.
+    ++height_;  // What is parsed so far becomes a child, one level deeper.
     deeper();
     Expr parsed = start(kind);
     parsed.text = take().text;

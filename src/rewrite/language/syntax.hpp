@@ -48,7 +48,7 @@ struct Expr {
   /// Its name as an argument, if it is not given by position.
   std::string keyword;
   Literal literal;
-  /// Where a variable is kept.
+  /// The index of a variable in `Match::values`.
   std::size_t slot = 0;
   /// Which result of an operator a pattern means.
   std::size_t result = 0;
@@ -86,11 +86,11 @@ struct RuleSyntax {
   std::vector<Expr> roots;
   std::vector<Clause> clauses;
   std::vector<Expr> replacement;
-  /// Stands in for `replacement`.
+  /// Used instead of `replacement`, for a rule whose replacement is C++ or Python code.
   std::function<Vals(const Match&)> replace;
   /// By slot.
   std::vector<std::string> variables;
-  /// Whether `replacement` is the call of a function that is to hold the match.
+  /// Whether the matched nodes move into a function, of which `replacement` is the call.
   bool outlines = false;
   bool is_shared = false;
   bool takes_complex = false;

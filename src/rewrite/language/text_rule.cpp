@@ -19,7 +19,8 @@ bool holds_operator(const Expr& pattern) {
                              [](const Expr& child) { return child.kind == Kind::op || holds_operator(child); });
 }
 
-/// Only of arithmetic, since other operators may hold their numbers as attributes or defaults.
+/// The number that `child` must match. Only arithmetic operators count, since others may hold a number as an attribute
+/// or a default.
 std::optional<double> operand_number(const Expr& parent, const Expr& child) {
   const bool is_literal = child.kind == Kind::literal || child.kind == Kind::approximate;
   if (!is_literal || !child.keyword.empty() || !has_trait(parent.text, trait::arithmetic)) return std::nullopt;

@@ -4,11 +4,11 @@
 
 namespace suture::language {
 
-/// Parses and checks rule text. A rule with alternative roots gives one Rule for each, all with one `place`.
+/// Parses and checks rule text. A rule with alternative roots becomes one Rule for each, all with one `place`.
 std::vector<Rule> compile_rules(std::string_view text, std::string_view file_name);
 
-/// The same for one pattern and its clauses, without `=>`. `replace` gives the replacement, or nothing to pass the
-/// match over.
+/// The same for one pattern and its clauses, without `=>`. `replace` returns the replacement, or nothing to skip the
+/// match.
 std::vector<Rule> compile_pattern(std::string_view text, const std::string& name,
                                   std::function<Vals(const Match&)> replace);
 

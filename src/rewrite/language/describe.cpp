@@ -1,4 +1,4 @@
-#include "rewrite/language/wording.hpp"
+#include "rewrite/language/describe.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -47,11 +47,11 @@ std::string format_as(const Expr& expr) {
   }
 }
 
-std::string shown(Val value) {
+std::string describe(Val value) {
   constexpr std::int64_t most_elements = 8;
   if (value.is_list()) {
     const Vals items = value.elements();
-    return fmt::format("[{}]", fmt::join(items | ranges::views::transform(shown), ", "));
+    return fmt::format("[{}]", fmt::join(items | ranges::views::transform(describe), ", "));
   }
   if (value.is_tensor() && value.type().kind == Type::Kind::unknown) return "a value of run time";
   const std::optional<Tensor> tensor = value.is_tensor() || value.is_number() ? value.constant() : std::nullopt;
@@ -65,10 +65,10 @@ std::string shown(Val value) {
   return std::string(rank, '[') + numbers + std::string(rank, ']');
 }
 
-std::string shown_with_source(Val value) {
+std::string describe_with_source(Val value) {
   const Value* held = value.is_none() ? nullptr : value.term()->value;
-  if (held == nullptr) return shown(value);
-  if (value.is_constant()) return "the constant " + shown(value);
+  if (held == nullptr) return describe(value);
+  if (value.is_constant()) return "the constant " + describe(value);
   const Node* node = held->producer();
   if (node == nullptr) {
     return fmt::format("the input{}{}{}", held->name.empty() ? "" : " ", held->name,
