@@ -11,9 +11,9 @@ bool Candidate::may_lack_kernels() const { return kind_ == FileKind::onnx && has
 
 bool Candidate::needs_libtorch() const { return kind_ != FileKind::onnx || has_pytorch_operators(*model_); }
 
-std::unique_ptr<Worker> Candidate::start(int cpu_seconds) const {
+std::unique_ptr<Worker> Candidate::start(int cpu_seconds, Session::Optimize optimize) const {
   if (needs_libtorch()) return libtorch_worker(path_, {cpu_seconds});
-  return std::make_unique<OnnxWorker>(path_, Session::Optimize::as_users_do, RunLimits{cpu_seconds});
+  return std::make_unique<OnnxWorker>(path_, optimize, RunLimits{cpu_seconds});
 }
 
 Tensors Candidate::values(const Tensors& inputs, int cpu_seconds) const {

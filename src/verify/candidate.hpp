@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "formats/read.hpp"
+#include "run/session.hpp"
 #include "run/worker.hpp"
 
 namespace suture::verification {
@@ -20,7 +21,7 @@ class Candidate {
   /// Whether a failure to run may be the runtime's fault, and not the model's.
   bool may_lack_kernels() const;
 
-  std::unique_ptr<Worker> start(int cpu_seconds) const;
+  std::unique_ptr<Worker> start(int cpu_seconds, Session::Optimize optimize) const;
   /// As `Original::values`.
   Tensors values(const Tensors& inputs, int cpu_seconds) const;
 

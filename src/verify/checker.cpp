@@ -55,12 +55,13 @@ bool are_finite(const Tensors& tensors) { return std::ranges::all_of(tensors, is
 Checker::Checker(const Reference& reference, const Candidate& candidate, const VerifyOptions& options, Allowed allowed,
                  int cpu_seconds)
     : reference_(&reference),
-      worker_(candidate.start(cpu_seconds)),
+      worker_(candidate.start(cpu_seconds, Session::Optimize::as_users_do)),
       allowed_(allowed),
       comparison_(options, reference.precision(), allowed.other_float_dtypes),
       rounding_(reference, candidate.model()) {
   if (!(options.rtol.value_or(0) >= 0) || !(options.atol.value_or(0) >= 0))
     fail(Status::usage, "--rtol and --atol take a number of at least 0");
+  if (rounding_.is_quantized()) plain_worker_ = candidate.start(cpu_seconds, Session::Optimize::not_at_all);
   sort_inputs(*candidate.model().graph);
   for (const Graph* body : bodies_of(candidate.model())) {
     walk(*body, [&](const Node& node) {
@@ -93,27 +94,27 @@ Tensors Checker::feed_for(const Tensors& inputs) const {
   return feed;
 }
 
-RunResult Checker::run(const Sample& sample) {
+RunResult Checker::run(Worker& worker, const Sample& sample) const {
   RunResult result;
   for (const Tensors& inputs : sample.calls()) {
     Tensors feed = feed_for(inputs);
     for (std::size_t back = 1; back <= std::min(state_.size(), result.tensors.size()); ++back)
       feed[feed.size() - back].tensor = result.tensors[result.tensors.size() - back].tensor;
-    result = worker_->run(feed);
+    result = worker.run(feed);
     if (!result.failure.empty()) break;
   }
   return result;
 }
 
 std::optional<Failure> Checker::check(const Sample& sample) {
-  const RunResult got = run(sample);
+  const RunResult got = run(*worker_, sample);
   std::optional<Failure> failure = judge(sample, got, comparison_);
   if (!failure && !is_random_) record_evidence(sample, got.tensors);
   return failure;
 }
 
 std::optional<Failure> Checker::check_coarsely(const Sample& sample) {
-  const RunResult got = run(sample);
+  const RunResult got = run(*worker_, sample);
   if (!got.failure.empty() || !are_finite(got.tensors) || !are_finite(sample.expected)) return std::nullopt;
   return judge(sample, got, comparison_.coarse());
 }
@@ -158,7 +159,7 @@ std::optional<Failure> Checker::judge(const Sample& sample, const RunResult& got
   const auto run_reference = [&] { return reference_->run_in_a_row(sample.calls()).back(); };
   // The inputs may turn the noise off, so a random operator alone does not rule out a comparison.
   is_random_ = is_random_ || (!random_operator_.empty() &&
-                              !(repeats([&] { return run(sample); }, got.tensors, runs_to_rule_out_chance) &&
+                              !(repeats([&] { return run(*worker_, sample); }, got.tensors, runs_to_rule_out_chance) &&
                                 repeats(run_reference, sample.expected, runs_to_rule_out_chance)));
   const auto failure = [&](std::string text) {
     if (!sample.earlier_calls.empty())
@@ -178,11 +179,21 @@ std::optional<Failure> Checker::judge(const Sample& sample, const RunResult& got
     std::optional<std::string> how = comparison.type_difference(output.got, output.expected);
     if (!how && !is_random_ && !(sample.index > 0 && both_overflow(output))) {
       how = comparison.difference(output.got, output.expected);
-      if (how && !comparison_.has_given_tolerance() && rounding_.explains(sample, output, comparison)) continue;
+      if (how && !comparison_.has_given_tolerance() && is_rounding(sample, output, comparison)) continue;
     }
     if (how) return failure(fmt::format("the output {:?} {}", output.name, *how));
   }
   return std::nullopt;
+}
+
+bool Checker::is_rounding(const Sample& sample, const OutputPair& output, const Comparison& comparison) {
+  if (rounding_.explains(sample, output, comparison)) return true;
+  if (!plain_worker_ || rounding_.is_gross(output)) return false;
+  // ONNX Runtime fuses quantized layers into integer kernels, which round the bias too. That is not the file's doing.
+  const auto plain = pair_up(run(*plain_worker_, sample).tensors, sample.expected).value_or(std::vector<OutputPair>());
+  const auto same = std::ranges::find(plain, output.position, &OutputPair::position);
+  if (same == plain.end() || comparison.type_difference(same->got, same->expected)) return false;
+  return !comparison.difference(same->got, same->expected) || rounding_.explains(sample, *same, comparison);
 }
 
 bool Checker::repeats(const std::function<RunResult()>& run, const Tensors& first, int count) const {
@@ -218,7 +229,7 @@ std::optional<std::string> Checker::check_small_outputs() {
     const auto& [sample, output] = *seen.worst;
     const Comparison strict = comparison_.with_atol(atol);
     const std::optional<std::string> how = strict.difference(output.got, output.expected);
-    if (!how || rounding_.explains(*sample, output, strict)) continue;
+    if (!how || is_rounding(*sample, output, strict)) continue;
     if (!rounding_.is_noise(*sample, output))
       return fmt::format("the output {:?} never exceeds {:.1e}, and at that scale it {}", name, seen.scale, *how);
     seen.scale = 0;

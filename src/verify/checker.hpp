@@ -82,10 +82,11 @@ class Checker {
 
   void sort_inputs(const Graph& graph);
   /// Makes the sample's calls in a row, each with the state that the one before returned.
-  RunResult run(const Sample& sample);
+  RunResult run(Worker& worker, const Sample& sample) const;
   /// Nothing if the numbers of outputs differ.
   std::optional<std::vector<OutputPair>> pair_up(Tensors got, Tensors expected);
   std::optional<Failure> judge(const Sample& sample, const RunResult& got, const Comparison& comparison);
+  bool is_rounding(const Sample& sample, const OutputPair& output, const Comparison& comparison);
   /// Whether `count` more runs return `first` again.
   bool repeats(const std::function<RunResult()>& run, const Tensors& first, int count) const;
   void record_evidence(const Sample& sample, const Tensors& got);
@@ -95,6 +96,8 @@ class Checker {
   Allowed allowed_;
   Comparison comparison_;
   Rounding rounding_;
+  /// Runs a quantized candidate without optimizations.
+  std::unique_ptr<Worker> plain_worker_;
   std::vector<Port> ports_;
   /// The saved values of the buffers that became inputs, in the order of their outputs, which come last.
   Tensors state_;

@@ -17,6 +17,7 @@ constexpr double rounding_factor = 10;
 constexpr double quantization_factor = 3;
 /// A relative error above this is never put down to rounding.
 constexpr double gross_error = 0.25;
+constexpr double gross_quantized_error = 0.5;
 /// Enough to move some inputs of a quantized model to the next of their 256 levels.
 constexpr double perturbation = 2e-3;
 
@@ -62,23 +63,32 @@ Rounding::Rounding(const Reference& reference, const Model& candidate) : referen
     steps_[graph.output_slot(index).name] = step_of(graph.outputs()[index]);
 }
 
+bool Rounding::is_gross(const OutputPair& output) const {
+  if (!output.got.has_numbers() || !output.expected.has_numbers()) return true;
+  const double limit = is_quantized_ ? gross_quantized_error : gross_error;
+  return is_floating(output.got.dtype()) && deviation(output.got, output.expected).rms > limit;
+}
+
 bool Rounding::explains(const Sample& sample, const OutputPair& output, const Comparison& comparison) {
   if (!output.got.has_numbers() || !output.expected.has_numbers()) return false;
   if (is_a_level_off(output)) return true;
-  const bool is_float = is_floating(output.got.dtype());
-  const bool is_gross = is_float && deviation(output.got, output.expected).rms > gross_error;
+  const bool may_be_rounding = !is_gross(output);
+  const bool is_measurable = may_be_rounding && is_floating(output.got.dtype());
   // A run in float64 is slow, and only a cheap one is worth trying in the hope of the very same result.
-  if (is_gross && !reference_->is_onnx()) return false;
+  if (!may_be_rounding && !reference_->is_onnx()) return false;
   if (const std::optional<Tensor> other = recomputed(sample, output, false)) {
     if (!comparison.difference(output.got, other->cast(output.expected.dtype()))) return true;
     const double factor = is_quantized_ ? quantization_factor : rounding_factor;
-    if (is_float && !is_gross && is_within(deviation(output.got, *other), deviation(output.expected, *other), factor))
+    if (is_measurable && is_within(deviation(output.got, *other), deviation(output.expected, *other), factor))
       return true;
   }
-  const std::optional<Tensor> nearby =
-      is_quantized_ && is_float && !is_gross ? recomputed(sample, output, true) : std::nullopt;
-  return nearby &&
-         is_within(deviation(output.got, output.expected), deviation(*nearby, output.expected), quantization_factor);
+  if (!is_quantized_ || !is_measurable) return false;
+  Deviation& most = sensitivity_[output.name];
+  if (const std::optional<Tensor> nearby = recomputed(sample, output, true)) {
+    const Deviation moved = deviation(*nearby, output.expected);
+    if (std::isfinite(moved.largest) && moved.rms > most.rms) most = moved;
+  }
+  return is_within(deviation(output.got, output.expected), most, quantization_factor);
 }
 
 bool Rounding::is_noise(const Sample& sample, const OutputPair& output) {

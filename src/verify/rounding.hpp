@@ -26,6 +26,9 @@ class Rounding {
  public:
   Rounding(const Reference& reference, const Model& candidate);
 
+  bool is_quantized() const { return is_quantized_; }
+  /// Whether the difference is too large to be put down to rounding.
+  bool is_gross(const OutputPair& output) const;
   /// Whether the candidate is about as accurate as the reference.
   bool explains(const Sample& sample, const OutputPair& output, const Comparison& comparison);
   /// Whether the reference's output consists of rounding errors, as the difference of two equal numbers does.
@@ -40,6 +43,8 @@ class Rounding {
   bool is_quantized_ = false;
   /// The distance between two levels of each quantized output.
   std::map<std::string, double> steps_;
+  /// The most that each output has moved when the inputs were perturbed. Inputs that all fall on one level show none.
+  std::map<std::string, Deviation> sensitivity_;
   const Sample* cached_sample_ = nullptr;
   std::map<bool, Tensors> cached_runs_;
 };

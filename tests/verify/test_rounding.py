@@ -106,3 +106,20 @@ def test_a_few_elements_may_be_a_level_off_but_not_half_of_them(tmp_path, levels
         onnx.save(parse(text, zero=np.array(128, np.uint8), **numbers), tmp_path / name)
     code, said = attempt("verify", tmp_path / "a.onnx", tmp_path / "b.onnx")
     assert code == status, said
+
+
+@torch.no_grad()
+def test_a_statically_quantized_network_is_verified():
+    """A level that flips in one layer flips more in the next, and ONNX Runtime's integer kernels round the bias."""
+    torch.manual_seed(0)
+    ao, x = torch.ao.quantization, torch.randn(1, 8, 12, 12)
+    layers = [each for _ in range(8) for each in (torch.nn.Conv2d(8, 8, 3, padding=1), torch.nn.ReLU())]
+    for conv in layers[::2]:
+        torch.nn.init.kaiming_normal_(conv.weight)
+    model = torch.nn.Sequential(ao.QuantStub(), *layers[:-1], ao.DeQuantStub()).eval()
+    model.qconfig = ao.get_default_qconfig(torch.backends.quantized.engine)
+    ao.prepare(model, inplace=True)(x)
+    ao.convert(model, inplace=True)
+    assert suture.export(model, (x,), capture="trace").verified
+    with pytest.raises(suture.MismatchError):
+        suture.export(model, (x,), capture="trace", rules="Relu(x) => Abs(x);")
