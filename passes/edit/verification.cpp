@@ -37,13 +37,13 @@ bool may_change_results(const Edit& edit) {
          std::holds_alternative<edits::SetWeight>(edit) || std::holds_alternative<edits::Join>(edit);
 }
 
-/// Whether all that fits `narrow` fits `wide` too.
+/// Whether every tensor of type `narrow` is also of type `wide`.
 bool covers(const Type& wide, const Type& narrow) {
   if (!wide.shape || !narrow.shape) return !wide.shape;
   return std::ranges::equal(*wide.shape, *narrow.shape, [](Dim a, Dim b) { return !a.is_constant() || a == b; });
 }
 
-/// Makes the outputs of `before` the values that `after` gives, and casts those of `after` back.
+/// Makes the outputs of `before` the values that `after` returns, and casts those of `after` back.
 bool align_outputs(const Editor& before, const Editor& after) {
   std::vector<Value*> shared;
   for (std::size_t index = 0; index < after.graph().outputs().size(); ++index) {

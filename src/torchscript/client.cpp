@@ -44,7 +44,7 @@ class HelperCall {
  public:
   std::string file(std::string_view name) const { return folder_.file(name); }
 
-  /// Gives the path of the result.
+  /// Returns the path of the result.
   std::string run(const std::string& verb, const std::string& model, const std::vector<std::string>& more = {}) const {
     std::vector<std::string> words = helper_command();
     words.insert(words.end(), {verb, model, file("result.onnx")});

@@ -18,7 +18,7 @@ namespace suture {
 void set_fallback_helper(std::vector<std::string> command);
 
 /// Transcribes a TorchScript file into the placeholder form. An input has the type that the trace recorded, or else
-/// what its annotation tells: a tensor of unknown dtype and rank, a 0-d tensor for a Python number, a sequence for a
+/// what its annotation says: a tensor of unknown dtype and rank, a 0-d tensor for a Python number, a sequence for a
 /// list of tensors, or an optional. A number's default is the initializer of its input.
 Model load_torchscript(const std::string& path, Report& report);
 

@@ -50,7 +50,7 @@ class Sampler {
   std::vector<Recipe> starting_recipes(const ExampleSizes& examples) const;
   /// Draws new elements on each call. Returns nothing for sizes that are negative or too large.
   std::optional<Tensors> draw(const Recipe& recipe);
-  /// The arrays of an `.npz` file, which must fit the inputs.
+  /// The arrays of an `.npz` file, which must match the inputs.
   Tensors read(const std::string& path) const;
 
  private:
