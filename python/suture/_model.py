@@ -31,8 +31,8 @@ def listed(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def filled(options: Options, skip: Names = (), **fields: Any) -> Options:
-    options.skip = set(listed(skip))
+def filled(options: Options, skip: Names = (), assume: Names = (), **fields: Any) -> Options:
+    options.skip, options.assumptions = set(listed(skip)), set(listed(assume))
     for name, value in fields.items():
         setattr(options, name, value)
     return options
@@ -163,23 +163,28 @@ class Model(Graph):
         simplify: bool = False,
         rules: Rules = (),
         skip: Names = (),
+        assume: Names = (),
         keep_placeholders: bool = False,
         verify: bool = False,
     ) -> Report:
         """Repairs it, lowers its placeholders and infers its shapes."""
         options = filled(
-            _core.FixOptions(), skip, simplify=simplify, keep_placeholders=keep_placeholders, verify=verify
+            _core.FixOptions(), skip, assume, simplify=simplify, keep_placeholders=keep_placeholders, verify=verify
         )
         options.opset, options.ir_version = opset or 0, ir_version or 0
         return report_of(self._native.fix(options, native_rules(rules)))
 
-    def infer(self, inputs: Names = (), *, rules: Rules = ()) -> Report:
+    def infer(self, inputs: Names = (), *, rules: Rules = (), assume: Names = ()) -> Report:
         """Infers every type, after giving inputs new sizes, as in `x:float32[1,3]`. Rules type custom operators."""
-        return report_of(self._native.infer(filled(_core.ShapeOptions(), inputs=listed(inputs)), native_rules(rules)))
+        return report_of(
+            self._native.infer(filled(_core.ShapeOptions(), (), assume, inputs=listed(inputs)), native_rules(rules))
+        )
 
-    def simplify(self, *, rules: Rules = (), skip: Names = (), verify: bool = False) -> Report:
+    def simplify(self, *, rules: Rules = (), skip: Names = (), assume: Names = (), verify: bool = False) -> Report:
         """Leaves fewer nodes with the same results. Rules tell the types of custom operators, which stay."""
-        return report_of(self._native.simplify(filled(_core.WriteOptions(), skip, verify=verify), native_rules(rules)))
+        return report_of(
+            self._native.simplify(filled(_core.WriteOptions(), skip, assume, verify=verify), native_rules(rules))
+        )
 
     def rewrite(
         self,
@@ -189,11 +194,12 @@ class Model(Graph):
         dry_run: bool = False,
         explain: bool = False,
         skip: Names = (),
+        assume: Names = (),
         verify: bool = False,
     ) -> RewriteReport:
         """Applies rules until none fits. Each is rule text, the path of a rule file, or a Rule."""
         options = filled(
-            _core.RewriteOptions(), skip, opset=opset or 0, dry_run=dry_run, explain=explain, verify=verify
+            _core.RewriteOptions(), skip, assume, opset=opset or 0, dry_run=dry_run, explain=explain, verify=verify
         )
         return rewrite_report_of(self._native.rewrite(native_rules(rules), options))
 
@@ -213,19 +219,19 @@ class Model(Graph):
     def rename(self, value: Value | str, name: str) -> Report:
         return self._edit(_core.Rename(self._name(value), name))
 
-    def set_inputs(self, *specs: str, verify: bool = False) -> Report:
+    def set_inputs(self, *specs: str, assume: Names = (), verify: bool = False) -> Report:
         """Each is `NAME:DTYPE[DIMS]`, without the part that is to stay."""
-        return self._edit(_core.SetInputs(specs), verify)
+        return self._edit(_core.SetInputs(specs), verify, assume)
 
     def make_batch_dynamic(
-        self, name: str = "batch", *, axes: Mapping[str, int] | None = None, verify: bool = False
+        self, name: str = "batch", *, axes: Mapping[str, int] | None = None, assume: Names = (), verify: bool = False
     ) -> Report:
         """Lets it take any number of samples. `axes` gives the inputs that hold the batch, each with its axis."""
-        return self._edit(_core.DynamicBatch(name, dict(axes or {})), verify)
+        return self._edit(_core.DynamicBatch(name, dict(axes or {})), verify, assume)
 
-    def pin_size(self, name: str, size: int, *, verify: bool = False) -> Report:
+    def pin_size(self, name: str, size: int, *, assume: Names = (), verify: bool = False) -> Report:
         """Gives a named size one value, wherever it occurs."""
-        return self._edit(_core.PinSize(name, size), verify)
+        return self._edit(_core.PinSize(name, size), verify, assume)
 
     def freeze_input(self, value: Value | str, values: ArrayLike | Path, *, verify: bool = False) -> Report:
         """Turns an input into a constant, from an array or a `.npy` file."""
@@ -248,17 +254,21 @@ class Model(Graph):
         return self._join(other, _core.Side.after, connections)
 
     def convert_floats(
-        self, dtype: Any, *, exceptions: Names = (), keep_io: bool = False, verify: bool = False
+        self, dtype: Any, *, exceptions: Names = (), keep_io: bool = False, assume: Names = (), verify: bool = False
     ) -> Report:
         """To float16 or float32. `exceptions` are operators and nodes that keep their dtype; `*` is any text."""
-        return self._edit(_core.ConvertFloats(_arrays.dtype_name(dtype), listed(exceptions), keep_io), verify)
+        return self._edit(_core.ConvertFloats(_arrays.dtype_name(dtype), listed(exceptions), keep_io), verify, assume)
 
-    def narrow_int64(self, *, keep_io: bool = False, verify: bool = False) -> Report:
+    def narrow_int64(self, *, keep_io: bool = False, assume: Names = (), verify: bool = False) -> Report:
         """Computes in int32 wherever the numbers provably fit."""
-        return self._edit(_core.NarrowInt64(keep_io), verify)
+        return self._edit(_core.NarrowInt64(keep_io), verify, assume)
 
-    def _edit(self, edit: Any, verify: bool = False, joined: dict[str, _core.Model] | None = None) -> Report:
-        return report_of(_core.edit(self._native, edit, filled(_core.WriteOptions(), verify=verify), joined or {}))
+    def _edit(
+        self, edit: Any, verify: bool = False, assume: Names = (), joined: dict[str, _core.Model] | None = None
+    ) -> Report:
+        return report_of(
+            _core.edit(self._native, edit, filled(_core.WriteOptions(), (), assume, verify=verify), joined or {})
+        )
 
     def _join(self, other: Model | Path, side: _core.Side, connections: Mapping[str, str] | None) -> Report:
         joined = {"the other model": other._native} if isinstance(other, Model) else {}
@@ -313,11 +323,12 @@ def convert(
     simplify: bool = True,
     rules: Rules = (),
     skip: Names = (),
+    assume: Names = (),
     keep_placeholders: bool = False,
     verify: bool = False,
 ) -> Model:
     """Converts a TorchScript `.pt` or a `torch.export` `.pt2` file. Each of `inputs` is `NAME[:DTYPE[DIMS]]`."""
-    options = filled(_core.ExportOptions(), skip, keep_placeholders=keep_placeholders, verify=verify)
+    options = filled(_core.ExportOptions(), skip, assume, keep_placeholders=keep_placeholders, verify=verify)
     options.inputs, options.output_names = listed(inputs), listed(output_names)
     options.opset, options.dtype, options.lower, options.simplify = opset, _arrays.dtype_name(dtype), lower, simplify
     return Model._of(_core.Model.convert(native_path(source), options, native_rules(rules)))

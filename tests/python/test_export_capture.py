@@ -110,7 +110,7 @@ def test_traced_branches_around_a_scripted_loop():
 
 def halving(x):
     while x.abs().max() > 1:
-        x = x / 2
+        x = x[1:] / 2
     return x
 
 
@@ -262,7 +262,7 @@ def test_code_for_export_that_changes_the_results_must_be_asked_for():
     model = Calling(lambda x: x + 1 if torch.onnx.is_in_onnx_export() else x - 1)
     for verify in (True, False):
         assert advised(refusal(model, X, verify=verify, capture="export")) == ["is_in_onnx_export"]
-    assert_gives(suture.export(model, X, assume=["is_in_onnx_export"]), [X], X + 1)
+    assert_gives(export(model, X, assume=["is_in_onnx_export"]), [X], X + 1)
     assert not torch.onnx.is_in_onnx_export()
 
 

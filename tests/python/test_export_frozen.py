@@ -1,12 +1,12 @@
 """What goes from a tensor into Python stays in the graph, or the export is refused with the line."""
 
+import functools
 import math
 
 import pytest
 import torch
 from torch.export import Dim
 
-import suture
 from exporting import Calling, advised, assert_matches, export, line_of, ports, refusal
 
 RAMP = torch.linspace(-3, 3, 6)
@@ -61,6 +61,53 @@ def smoothed_as_often_as_asked(x, rounds, **options):
     return x
 
 
+def halved_until_small(x, limit, **options):
+    count = 0
+    while x.abs().max() > limit:
+        x /= 2
+        count += 1
+    return x + count
+
+
+def square_root(x, limit, **options):
+    guess = torch.ones_like(x)
+    for _ in range(50):
+        step = (x.abs() / guess - guess) / 2
+        guess = guess + step
+        if step.abs().max() < limit:
+            break
+    return guess
+
+
+def running_sum(x, start, **options):
+    sums = torch.zeros_like(x)
+    for row in range(x.shape[0]):
+        start = start * 0.5 + x[row]
+        sums[row] = start
+    return sums
+
+
+@pytest.mark.parametrize(
+    ("function", "example", "others"),
+    [
+        (smoothed_as_often_as_asked, 2, [0, 4]),
+        (halved_until_small, 1.0, [0.1, 99.0]),
+        (square_root, 0.1, [0.001, 9.0]),
+        (running_sum, 1.0, [2.0]),
+    ],
+)
+def test_a_loop_that_a_tensor_ends_stays_a_loop(function, example, others):
+    code = function.__code__
+    exported = export(Calling(function), (RAMP, torch.tensor(example)), dynamic_axes=ROWS)
+    assert function.__code__ is code
+    for other in others:
+        assert_matches(exported, function, torch.linspace(-30, 20, 9), torch.tensor(other))
+
+
+def repeated(x, count, **options):
+    return torch.stack([x] * count.item())
+
+
 def scaled_by_kind(x, kinds, **options):
     gains = {1: 0.5, 2: -2.0}
     return torch.stack([x * gains.get(kind, 1.0) for kind in kinds.tolist()])
@@ -77,7 +124,7 @@ def sometimes_negated(x, scale, **options):
 @pytest.mark.parametrize(
     ("function", "other", "text"),
     [
-        (smoothed_as_often_as_asked, torch.tensor(2), "range"),
+        (repeated, torch.tensor(2), "item"),
         (scaled_by_kind, torch.tensor([0, 0]), "tolist"),
         (normalized, torch.tensor(1e-9), "layer_norm"),
         (sometimes_negated, torch.tensor(2.0), "rand"),
@@ -88,24 +135,19 @@ def test_a_value_that_cannot_stay_in_the_graph_is_refused(tmp_path, function, ot
     assert not list(tmp_path.iterdir())
 
 
-def halved_until_small(x, **options):
-    while x.abs().max() > 1:
-        x = x / 2
-    return x
-
-
 def test_a_line_can_be_assumed_to_be_fixed():
-    assumed = advised(refusal(Calling(halved_until_small), RAMP))
-    assert assumed == [line_of(halved_until_small, "while").split(": ")[0]]
-    exported = export(Calling(halved_until_small), RAMP, assume=assumed)
+    def function(x):
+        return x * [1, 2, 3, 4][int(x.max())]
+
+    assumed = advised(refusal(function, RAMP, capture="trace"))
+    assert assumed == [line_of(function, "return").split(": ")[0]]
+    exported = export(function, RAMP, capture="trace", assume=assumed)
     assert exported.verified
-    assert_matches(exported, halved_until_small, RAMP * 1.1)
+    assert_matches(exported, function, RAMP * 1.1)
 
 
 def in_blocks(x, **options):
-    for _ in range(x.shape[0] // 64):
-        x = x * 2
-    return x + 1
+    return x * math.factorial(1 + x.shape[0] // 64)
 
 
 def test_a_size_is_fixed_only_within_the_range_that_was_asked_for():
@@ -120,7 +162,7 @@ def test_a_branch_on_a_size_that_is_too_large_to_verify_keeps_both_sides():
     def function(x, **options):
         return x[:5000] * 2 if x.shape[0] > 5000 else x
 
-    assert_matches(suture.export(function, RAMP, dynamic_axes=ROWS), function, torch.randn(6000))
+    assert_matches(export(function, RAMP, dynamic_axes=ROWS), function, torch.randn(6000))
     assert line_of(function, "return") in refusal(function, RAMP, dynamic_axes=ROWS, capture="export")
 
 
@@ -153,3 +195,30 @@ def test_an_exception_that_the_model_catches_is_a_branch():
         return x + 1
 
     assert_matches(export(function, RAMP), function, RAMP - 50)
+
+
+def test_a_size_that_is_looked_up_in_a_dict_is_frozen_unless_that_is_a_cache():
+    def looked_up(x):
+        return x * {50: 3.0}.get(x.shape[0], 1.0)
+
+    @functools.cache
+    def ramp(count):
+        return torch.arange(count)
+
+    assert line_of(looked_up, "return") in refusal(looked_up, RAMP, dynamic_axes=ROWS, capture="trace")
+    exported = export(cached := lambda x: x + ramp(x.shape[0]), RAMP, dynamic_axes=ROWS, capture="trace")
+    assert_matches(exported, cached, RAMP[:4])
+
+
+def test_a_branch_for_an_empty_input_is_kept():
+    def function(x):
+        return x.new_ones(1) if x.shape[0] == 0 else x.sum(0, keepdim=True)
+
+    assert_matches(export(function, RAMP, dynamic_axes=ROWS), function, RAMP[:0])
+
+
+def test_a_clamp_that_a_capture_skips_is_found_far_from_the_example():
+    def function(x):
+        return x if torch.compiler.is_compiling() else x.clamp(-100, 100)
+
+    assert_matches(export(function, RAMP), function, RAMP * 99)

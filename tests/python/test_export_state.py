@@ -8,7 +8,6 @@ import pytest
 import torch
 from torch import nn
 
-import suture
 from exporting import Calling, advised, assert_gives, assert_matches, export, ports, refusal
 
 X = torch.arange(1.0, 4)
@@ -58,7 +57,7 @@ class Remembering(nn.Module):
 def first_input(model, x):
     if model.memory is None:
         model.memory = x.clone()
-    return x - model.memory
+    return x - model.memory.mean()
 
 
 def window(model, x):
@@ -79,7 +78,7 @@ def test_state_that_a_graph_cannot_hold_is_refused(memory, step):
     model = Remembering(memory, step)
     message = refusal(model, X)
     assert "keeps state between calls in memory" in message
-    assert_matches(suture.export(model, X, assume=advised(message)), model, X)
+    assert_matches(export(model, X, assume=advised(message)), model, X)
 
 
 def test_a_tensor_that_is_replaced_is_state_or_is_refused():
@@ -126,3 +125,12 @@ def test_a_draw_that_is_not_used_is_no_noise():
     before = random.getstate()
     assert export(Calling(lambda x: x if random.random() >= 0 else -x), X).verified
     assert random.getstate() == before
+
+
+def test_state_that_only_another_branch_changes_is_refused():
+    def step(model, x):
+        if x.max() > 1e6:
+            model.memory = True
+        return -x if model.memory else x
+
+    assert "x.max() > 1e6" in refusal(Remembering(False, step), X)

@@ -1,7 +1,8 @@
 """The ways to turn the live model into a file that the engine reads."""
 
 import contextlib
-from collections.abc import Callable, Collection, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,14 @@ import torch
 
 from suture._export.dependence import Source
 from suture._export.frozen import Freeze
-from suture._export.guards import Guard, guards_of, sourceless_lines_recorded, swallowed_errors_raised
+from suture._export.guards import (
+    Guard,
+    guards_of,
+    sourceless_lines_recorded,
+    swallowed_errors_raised,
+    zero_tests_recorded,
+)
+from suture._export.loops import loops_rewritten
 from suture._export.subject import Subject, copies
 from suture._export.symbols import Axis, Symbols
 from suture._export.tracing import Trace, Tracer
@@ -20,6 +28,8 @@ from suture._export.wrappers import HOLDER, Flat, Wrapper
 @dataclass
 class Capture:
     file: Path
+    # Runs it in PyTorch.
+    run: Callable[..., Any]
     is_wrapped: bool = True
     # Axes that were to be dynamic and are not. TorchScript cannot tell.
     fixed: set[Axis] | None = None
@@ -69,7 +79,7 @@ class Capturer:
             self._subject.admits = lambda tensors: replace(self._tracer, tensors=tensors).assumed_reads() == expected
 
     def as_it_is(self, program: torch.export.ExportedProgram, _: Sequence[torch.Tensor]) -> Capture:
-        return self._saved(program, is_wrapped=False)
+        return self._saved(program, [], is_wrapped=False)
 
     def export(self, tensors: Sequence[torch.Tensor]) -> Capture:
         # AUTO lets PyTorch find the equalities, ranges and fixed sizes that a named Dim would have to state.
@@ -79,11 +89,18 @@ class Capturer:
         )
         flat = Flat(self._subject.module, lambda inputs: [leaf.value for leaf in self._subject.apply(inputs)])
         with self._subject.restored(), sourceless_lines_recorded():
-            with swallowed_errors_raised():
+            with swallowed_errors_raised(), zero_tests_recorded() as zero_tests:
                 program = torch.export.export(
                     flat, copies(tensors), dynamic_shapes=(shapes,) if self._dynamic else None, strict=False
                 )
-            return self._saved(program, is_wrapped=True)
+            _drop_assertions_in_subgraphs(program)
+            return self._saved(program, zero_tests, is_wrapped=True)
+
+    def export_with_loops(self, tensors: Sequence[torch.Tensor]) -> Capture:
+        with loops_rewritten(self._plain_trace_or_nothing(tensors)[1].freezes) as has_loops:
+            if not has_loops:
+                raise NothingToGainError
+            return self.export(tensors)
 
     def decompose(self, _: Sequence[torch.Tensor]) -> Capture:
         """The first program in terms of fewer operators. That opens up a custom one that is written in PyTorch."""
@@ -108,7 +125,7 @@ class Capturer:
                 f"def forward({', '.join(['self', *names.values()])}):\n"
                 f"    return self.{HOLDER}({', '.join(arguments)})\n"
             )
-            return Capture(self._saved_module(wrapper))
+            return Capture(self._saved_module(wrapper), wrapper)
 
     def trace(self, tensors: Sequence[torch.Tensor]) -> Capture:
         return self._saved_trace(self._plain_trace(tensors)[1])
@@ -144,18 +161,25 @@ class Capturer:
 
     def _saved_trace(self, trace: Trace) -> Capture:
         guards = {each.condition: each for each in (*trace.guards, *(f.guard for f in trace.freezes if f.guard))}
-        return Capture(self._saved_module(trace.module), guards=list(guards.values()), freezes=trace.freezes)
+        return Capture(
+            self._saved_module(trace.module), trace.module, guards=list(guards.values()), freezes=trace.freezes
+        )
 
     def _saved_module(self, module: Any) -> Path:
         module.save(str(file := self._new_file("pt")))
         return file
 
-    def _saved(self, program: torch.export.ExportedProgram, is_wrapped: bool) -> Capture:
+    def _saved(self, program: torch.export.ExportedProgram, zero_tests: Iterable[Any], is_wrapped: bool) -> Capture:
         inputs = [each for each in fake_inputs(program) if isinstance(each, torch.Tensor | torch.SymInt)]
         fixed = {(index, axis) for index, axis in self._dynamic if _is_fixed(inputs[index].shape[axis])}
-        guards = [each for each in guards_of(inputs) if is_wrapped and not each.line.is_among(self._assumed)]
+        guards = [
+            each for each in guards_of(inputs, zero_tests) if is_wrapped and not each.line.is_among(self._assumed)
+        ]
         freezes = [Freeze(each.line, Source.SIZES, True, each) for each in guards]
-        capture = Capture(self._new_file("pt2"), is_wrapped, fixed, guards, freezes)
+        module = functools.cache(program.module)
+        capture = Capture(
+            self._new_file("pt2"), lambda *tensors: module()(*tensors), is_wrapped, fixed, guards, freezes
+        )
         self._program = self._program or (program, capture)
         torch.export.save(program, capture.file)
         return capture
@@ -163,6 +187,22 @@ class Capturer:
     def _new_file(self, suffix: str) -> Path:
         self._count += 1
         return self._folder / f"capture{self._count}.{suffix}"
+
+
+def _drop_assertions_in_subgraphs(program: torch.export.ExportedProgram) -> None:
+    """PyTorch cannot save the check of an index in a loop's body, and the conversion would drop it anyway."""
+    for body in list(program.graph_module.modules())[1:]:
+        if isinstance(body, torch.fx.GraphModule):
+            for node in body.graph.find_nodes(op="call_function", target=torch.ops.aten._assert_scalar.default):
+                body.graph.erase_node(node)
+            for node in reversed(body.graph.nodes):
+                if (
+                    node.op == "call_function"
+                    and not node.users
+                    and not isinstance(node.target, torch._ops.OperatorBase)
+                ):
+                    body.graph.erase_node(node)
+            body.recompile()
 
 
 def _is_fixed(size: Any) -> bool:

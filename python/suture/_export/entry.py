@@ -26,6 +26,8 @@ from suture._export.state import in_mode, in_onnx_export
 from suture._export.subject import Subject, unwrapped
 from suture._export.symbolic import EXPORT_CODE, check_export_code, unused_symbolics
 from suture._export.verification import Samples, Verifier
+from suture._model import listed
+from suture._rules import native_rules
 
 
 def export(
@@ -74,13 +76,15 @@ def export(
     doubts: list[str] = []
     options.check_destination(f)
     options.check_others({**others, "export_modules_as_functions": export_modules_as_functions}, doubts)
-    assumed = set([assume] if isinstance(assume, str) else assume)
+    assumed = set(listed(assume))
     conversion: dict[str, Any] = {
         "opset": options.opset(opset_version, doubts),
         "simplify": bool(optimize and do_constant_folding and export_params and not keep_initializers_as_inputs),
         "rules": list(rules) if isinstance(rules, Iterator) else rules,
         "keep_placeholders": keep_placeholders,
+        "assume": assumed,
     }
+    native_rules(conversion["rules"])  # A mistake in them is raised before the model is captured.
     given_inputs, given_outputs = options.names(input_names, "input_names"), options.names(output_names, "output_names")
 
     with contextlib.ExitStack() as stack:
@@ -164,6 +168,7 @@ def _interface(
 def _ways(model: Any, capturer: Capturer, chosen: str | None, is_training: bool) -> list[Way]:
     export = Way("export", "torch.export", capturer.export, follows_sizes=True)
     decompose = Way("export", "torch.export with decompositions", capturer.decompose)
+    looped = Way("export", "torch.export with torch.while_loop", capturer.export_with_loops)
     script = Way("script", "torch.jit.script", capturer.script)
     mixed = Way("trace", "torch.jit.trace around scripted submodules", capturer.trace_around_scripts)
     by_values, by_sizes = (
@@ -180,7 +185,7 @@ def _ways(model: Any, capturer: Capturer, chosen: str | None, is_training: bool)
     elif isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
         ways = [script, trace]
     else:
-        ways = [export, script, mixed, by_values, trace, by_sizes, decompose]
+        ways = [export, script, mixed, by_values, trace, by_sizes, looped, decompose]
     if chosen not in (None, *(kinds := dict.fromkeys(way.kind for way in ways))):
         raise UsageError(f"capture={chosen!r}: this model can be captured by {' or '.join(map(repr, kinds))}")
     return [way for way in ways if chosen in (None, way.kind)]

@@ -45,6 +45,8 @@ def explore(
     `first` is what the example's route froze. `follow` gives that of another route, or None if the model fails there.
     """
     routes = 1
+    if sum(bool(each.test) and each.source >= least for each in first) >= _MAX_ROUTES:
+        raise TooManyRoutesError
 
     def grow(answers: Answers, freezes: Sequence[Freeze]) -> Fork | Route:
         nonlocal routes

@@ -7,8 +7,11 @@ the graph is asked whether the tensor depends on an input.
 import contextlib
 import functools
 import operator
+import sys
+import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from types import CodeType
 from typing import Any, NamedTuple
 
 import sympy
@@ -19,7 +22,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from suture._export.dependence import Dependence, Source
 from suture._export.guards import Guard
-from suture._export.source import Line, callers
+from suture._export.source import Line, blamed, callers
 from suture._export.symbols import Axis
 
 _TESTS = {"__bool__", "is_nonzero", "equal", "allclose"}
@@ -27,6 +30,8 @@ _READS_VALUES = {"__int__", "__index__", "__float__", "__complex__", "__contains
 _READS_VALUES |= {"item", "tolist", "numpy", *_TESTS}
 _READS_LENGTH = {"__len__", "unbind"}
 _MAKES_CONSTANTS = {"tensor", "as_tensor", "asarray", "new_tensor"}
+# Operators of torchvision that read memory at the coordinates that they are given.
+_UNCHECKED = ("roi_", "ps_roi_", "deform_conv")
 _RELATIONS = {"eq": sympy.Eq, "ne": sympy.Ne, **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge")}}
 
 
@@ -53,7 +58,8 @@ class Freeze:
     guard: Guard | None = None
     test: Test | None = None
     module: torch.nn.Module | None = None
-    # The global variables of the line.
+    # The function that holds the line, and its global variables.
+    code: CodeType | None = None
     scope: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def __str__(self) -> str:
@@ -67,11 +73,10 @@ class Read:
 
     name: str
     traced: Any
-    # From PyTorch's, which checks the sizes that a layer is given, to the first of the user's.
+    # From PyTorch's, which checks the sizes that a layer is given, to the one that is blamed.
     lines: list[Line]
-    scope: dict[str, Any]
-    module: torch.nn.Module | None
-    test: Test | None
+    # If it turns out to depend on an input.
+    freeze: Freeze
     # What Python saw: the read is the same wherever `relation(difference, 0)` is as it was here.
     seen: Any
     difference: torch.Tensor | None
@@ -92,9 +97,19 @@ class Watcher(TorchFunctionMode):
     ):
         super().__init__()
         self._answers, self._last, self._test_count = answers, last, 0
+        self._is_forced = False
         self._dependence = Dependence([torch._C._get_value_trace(each) for each in inputs], dynamic)
         self._comparisons = WeakIdKeyDictionary()
+        self._keys: dict[int, weakref.ref[torch.Tensor]] = {}
         self.reads: list[Read] = []
+
+    def __enter__(self) -> Any:
+        self._hash, torch.Tensor.__hash__ = torch.Tensor.__hash__, lambda tensor: self._hashed(tensor)
+        return super().__enter__()
+
+    def __exit__(self, *error: object) -> None:
+        torch.Tensor.__hash__ = self._hash
+        super().__exit__(*error)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = name_of(func), kwargs or {}
@@ -125,13 +140,15 @@ class Watcher(TorchFunctionMode):
         for index, read in enumerate(self.reads):
             is_length = read.name in _READS_LENGTH
             source = self._dependence.of_size(read.traced, 0) if is_length else self._dependence.of_values(read.traced)
-            if source and not any(map(is_inert, read.lines)):
-                is_branch = read.name in _TESTS or (read.name == "item" and isinstance(read.seen, bool))
-                found[index] = Freeze(read.lines[-1], source, is_branch, None, read.test, read.module, read.scope)
+            is_cache_key = index in self._keys and self._keys[index]() is not None
+            if source and not is_cache_key and not any(map(is_inert, read.lines)):
+                found[index] = replace(read.freeze, source=source)
         return found
 
     def _call(self, func: Any, args: Any, kwargs: Any) -> Any:
         """A 0-d tensor that is passed for a float, such as `eps`, is read by the call and left out of its node."""
+        if self._is_forced and name_of(func).startswith(_UNCHECKED):
+            raise ValueError("on a route that the example does not take, its coordinates might crash the process")
         given = pytree.tree_leaves((args[1:], kwargs))
         scalars = [(each, _use_count(each)) for each in given if isinstance(each, torch.Tensor) and each.dim() == 0]
         result = func(*args, **kwargs)
@@ -139,31 +156,40 @@ class Watcher(TorchFunctionMode):
             self._note("__float__", [each for each, count in scalars if _use_count(each) == count])
         return result
 
+    def _hashed(self, tensor: torch.Tensor) -> int:
+        """A size is a tensor here, so a dict never finds it. That is harmless only in a cache, which then keeps it."""
+        with torch._C.DisableTorchFunction():
+            if torch.jit.is_tracing() and _is_integer(tensor) and Line.of(sys._getframe(2)).is_users:
+                self._keys[len(self.reads)] = weakref.ref(tensor)
+                self._note("__hash__", [tensor])
+        return id(tensor)
+
     def _answer(self, condition: torch.Tensor) -> bool:
         number, self._test_count = self._test_count, self._test_count + 1
         if number == self._last:
             raise TestReached(condition)
-        test = Test(number, self._answers.get(number, bool(condition)))
+        test = Test(number, self._answers.get(number, natural := bool(condition)))
+        self._is_forced |= test.answer != natural
         self._note("__bool__", [condition], test)
         return test.answer
 
     def _note(self, name: str, args: Sequence[Any], test: Test | None = None) -> None:
         tensors = [each for each in args if isinstance(each, torch.Tensor)]
-        frames = list(callers()) if tensors else []
-        depth = next((depth for depth, frame in enumerate(frames) if Line.of(frame).is_users), None)
+        depth = blamed(frames := callers() if tensors else [])
         if depth is None or (name == "unbind" and all(each.f_code.co_name != "__iter__" for each in frames[:depth])):
             return
         lines = [Line.of(frame) for frame in frames[: depth + 1]]
         owners = (each.f_locals.get("self") for each in frames[depth:] if each.f_code.co_name == "forward")
-        module = next(owners, None)
+        module, frame = next(owners, None), frames[depth]
         for tensor in tensors:
             # The tracer refuses a tensor that it has not seen and that needs a gradient, which is a constant.
             with contextlib.suppress(RuntimeError):
                 traced = torch._C._get_value_trace(tensor)
                 number = tensor.size(0) if name in _READS_LENGTH else tensor
-                self.reads.append(
-                    Read(name, traced, lines, frames[depth].f_globals, module, test, *self._condition(number, test))
-                )
+                seen, difference, relation = self._condition(number, test)
+                is_branch = name in _TESTS or (name == "item" and isinstance(seen, bool))
+                freeze = Freeze(lines[-1], Source.NOTHING, is_branch, None, test, module, frame.f_code, frame.f_globals)
+                self.reads.append(Read(name, traced, lines, freeze, seen, difference, relation))
 
     def _condition(self, number: torch.Tensor, test: Test | None) -> tuple[Any, torch.Tensor | None, Any]:
         """The last three fields of a Read."""

@@ -3,19 +3,19 @@
 import contextlib
 import math
 import pickle
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
 from suture._export.state import attributes_of, owner_of, put_back, python_random_state
-from suture._export.subject import Subject
-from suture._export.trees import Leaf, as_tensor
+from suture._export.subject import Subject, copies
+from suture._export.trees import Leaf, as_tensor, results
 
 STATELESS = "stateless"
 # A model that changes something may show it only after some calls, or in one call of ten.
-_FEW_CALLS, _MANY_CALLS = 3, 32
+_FEW_CALLS, _MANY_CALLS = 3, 33
 
 
 class _SameNoise(TorchFunctionMode):
@@ -56,12 +56,16 @@ def varied(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     return [each * 0.75 + 0.125 if each.is_floating_point() else each for each in flipped]
 
 
+def scaled(tensors: Sequence[torch.Tensor], factor: float) -> list[torch.Tensor]:
+    return [each * factor if each.is_floating_point() else each for each in varied(tensors)]
+
+
 class History:
-    """Calls the model in a row on two sets of inputs. It must repeat itself if the state in the graph is reset."""
+    """Calls the model in a row on a few sets of inputs. It must repeat itself if the state in the graph is reset."""
 
     def __init__(self, subject: Subject):
         self._subject = subject
-        self._inputs = [subject.example.tensors, varied(subject.example.tensors)]
+        self._inputs = [varied(subject.example.tensors), scaled(subject.example.tensors, 64), subject.example.tensors]
         # The attributes that a call was seen to change.
         self._changed: set[str] = set()
 
@@ -94,20 +98,41 @@ class History:
         subject, module = self._subject, self._subject.module
         initial = {name: value for name, value in attributes_of(module).items() if name in carried}
         try:
-            expected = [call_with_same_noise(subject, self._inputs[0])]
+            expected = {2: call_with_same_noise(subject, subject.example.tensors)}
             self._changed |= subject.restore()
-            expected.append(call_with_same_noise(subject, self._inputs[1]))
-            for number in range(count - 2):
+            for number in range(count):
                 for name in initial.keys() & subject.buffers.keys():
                     setattr(*owner_of(module, name), initial[name])
                     if isinstance(initial[name], torch.Tensor):
                         put_back(initial[name], subject.buffers[name])
-                got = call_with_same_noise(subject, self._inputs[number % 2])
-                if not are_same(got, expected[number % 2]):
+                got = call_with_same_noise(subject, self._inputs[number % 3])
+                if not are_same(got, expected.setdefault(number % 3, got)):
                     return False
             return True
         finally:
             self._changed |= subject.restore()
+
+
+def differs_at_large_values(subject: Subject, captured: Callable[..., Sequence[torch.Tensor]]) -> bool:
+    """Whether a capture, run by PyTorch, parts from the model only far from the example.
+
+    It does if the model skips a clamp when `torch.jit.is_tracing()`, say. ONNX Runtime cannot show this, as its
+    rounding differs too much there.
+    """
+
+    def agrees(tensors: Sequence[torch.Tensor]) -> bool:
+        with subject.restored():
+            live = call_with_same_noise(subject, tensors)
+        if live is None or not all(_plain(each.value).isfinite().all() for each in live):
+            return True
+        with contextlib.suppress(Exception), subject.restored(), torch.random.fork_rng([]):
+            return are_same(live, results(captured(*copies(tensors))), 0.02)
+        return True
+
+    example = subject.example.tensors
+    if subject.example.next_state or not any(each.is_floating_point() and not each.is_cuda for each in example):
+        return False
+    return not all(agrees(scaled(example, factor)) for factor in (-64, 4096)) and agrees(varied(example))
 
 
 class _Unread:
@@ -148,11 +173,11 @@ def _assign(module: torch.nn.Module, values: dict[str, Any]) -> None:
 
 def _counters(subject: Subject) -> dict[str, Any]:
     """The Python numbers that each call changes and reads, with their first values."""
-    if not any(type(attributes_of(subject.module).get(name, 0)) in (int, float) for name in subject.changed):
+    if not any(type(attributes_of(subject.module).get(name, 0)) in (int, float) for name in subject.example.changed):
         return {}
     states = [attributes_of(subject.module) for _ in _calls_in_a_row(subject, {})]
     found = {}
-    for path in subject.changed:
+    for path in subject.example.changed:
         values = [state.get(path) for state in states]
         if {type(each) for each in values} <= {int, float} and len(set(values)) > 1 and all(map(math.isfinite, values)):
             owner, name = owner_of(subject.module, path)

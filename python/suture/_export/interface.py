@@ -1,6 +1,7 @@
 """Converts a capture, and gives the result the names that were asked for."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -55,7 +56,8 @@ class Interface:
         specs = self._specs({name: symbol.name for name, symbol in symbols.items()}, fixed)
         model = suture.convert(file, inputs=specs, **{**options, "simplify": True, "keep_placeholders": True})
         words = {"min": sympy.Min, "max": sympy.Max, **{symbol.name: symbol for symbol in symbols.values()}}
-        return [sympy.sympify(value.shape[-1], words) if value.shape else None for value in model.outputs]
+        parse = functools.cache(lambda size: sympy.sympify(size, words))
+        return [parse(value.shape[-1]) if value.shape else None for value in model.outputs]
 
     def _specs(self, labels: Mapping[str, str], fixed: Collection[Axis]) -> list[str]:
         specs = []

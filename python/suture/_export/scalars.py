@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from suture._export.frozen import name_of
-from suture._export.source import Line, callers
+from suture._export.source import Line, blamed, callers
 
 _DIVIDING = {"div", "truediv", "true_divide", "rdiv", "rtruediv"}
 _ARITHMETIC = {"add", "sub", "rsub", "mul", "floordiv", "rfloordiv", "floor_divide", "remainder", "rmod", "pow", "rpow"}
@@ -29,7 +29,7 @@ class _Number(torch.Tensor):  # type: ignore[misc]
     __hash__ = None  # type: ignore[assignment]
 
 
-def _number(value: Any) -> Any:
+def as_number(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         value.__class__ = _Number
     return value
@@ -40,7 +40,7 @@ def _elements(tensor: torch.Tensor) -> Any:
     if tensor.dim():
         return [_elements(each) for each in tensor]
     wide = torch.float64 if tensor.is_floating_point() else torch.bool if tensor.dtype == torch.bool else torch.int64
-    return _number(tensor.to(wide).clone())
+    return as_number(tensor.to(wide).clone())
 
 
 class _PythonArithmetic(TorchFunctionMode):
@@ -61,7 +61,7 @@ class _PythonArithmetic(TorchFunctionMode):
         result = func(*args, **kwargs)
         if name in ("size", "shape", "numel"):
             for size in result if isinstance(result, tuple) else [result]:
-                _number(size)
+                as_number(size)
         return result
 
 
@@ -76,7 +76,7 @@ def _compute(func: Any, name: str, args: Any, kwargs: Any) -> Any:
         return func(*args, **kwargs)
     if name.strip("_") in _DIVIDING or any(isinstance(each, float) for each in args):
         args = [each.double() if isinstance(each, _Number) else each for each in args]
-    return _number(func(*args, **kwargs))
+    return as_number(func(*args, **kwargs))
 
 
 def _stacked(data: Any) -> torch.Tensor:
@@ -97,7 +97,7 @@ def _replacements(is_kept: Callable[[], bool]) -> dict[Any, Any]:
     def function(original: Any, on_tensor: Callable[[Any], torch.Tensor]) -> Any:
         def call(*args: Any, **kwargs: Any) -> Any:
             is_tensor = len(args) == 1 and isinstance(args[0], torch.Tensor)
-            return _number(on_tensor(args[0])) if is_tensor and is_kept() else original(*args, **kwargs)
+            return as_number(on_tensor(args[0])) if is_tensor and is_kept() else original(*args, **kwargs)
 
         return call
 
@@ -127,7 +127,8 @@ def numbers_kept(scopes: Mapping[Line, dict[str, Any]]) -> Iterator[None]:
     """On these lines only. `int(x)` must return an int, so the name itself is replaced among the line's globals."""
 
     def is_kept() -> bool:
-        return next((line for line in map(Line.of, callers()) if line.is_users), None) in scopes
+        depth = blamed(frames := callers())
+        return depth is not None and Line.of(frames[depth]) in scopes
 
     with contextlib.ExitStack() as stack:
         for original, replacement in _replacements(is_kept).items():

@@ -16,7 +16,7 @@ from suture._export.capture import Capture, NothingToGainError
 from suture._export.diagnostics import MismatchError, cause_of
 from suture._export.frozen import Freeze
 from suture._export.guards import Guard
-from suture._export.history import History
+from suture._export.history import History, differs_at_large_values
 from suture._export.interface import Interface
 from suture._export.state import in_onnx_export
 from suture._export.subject import Trial
@@ -71,13 +71,14 @@ class Search:
 
     def error(self) -> suture.Error:
         """Why nothing came of it."""
+        firsts = [next(attempts) for _, attempts in itertools.groupby(self.attempts, lambda attempt: attempt.way)]
         reasons: dict[str, list[str]] = {}
-        for way, attempts in itertools.groupby(self.attempts, lambda attempt: attempt.way):
-            reasons.setdefault(next(attempts).failure, []).append(way.label)
+        for attempt in firsts:
+            reasons.setdefault(attempt.failure, []).append(attempt.way.label)
         listed = "".join(
             f"\n  {', '.join(labels)}: {textwrap.indent(reason, '    ').strip()}" for reason, labels in reasons.items()
         )
-        if steps := self._next_steps():
+        if steps := self._next_steps(firsts):
             return MismatchError(
                 f"the ONNX model would not match the PyTorch model, so nothing was written.{listed}\n{steps}"
             )
@@ -88,23 +89,24 @@ class Search:
         error.__cause__ = errors[0] if errors and report is None else None
         return error
 
-    def _next_steps(self) -> str:
+    def _next_steps(self, attempts: Sequence[Attempt]) -> str:
         """Empty if no capture could be made and converted."""
-        if self.has_export_code and any(attempt.model for attempt in self.attempts):
+        if self.has_export_code and any(attempt.model for attempt in attempts):
             return (
                 "The model gives other results where torch.onnx.is_in_onnx_export() is true. To export those, pass "
                 f'assume=["{EXPORT_CODE}"].'
             )
         steps = ""
-        if frozen := [attempt.freezes for attempt in self.attempts if attempt.freezes]:
-            plain = (each.freezes for each in self.attempts if each.freezes and each.way.follows_sizes)
-            names = list(dict.fromkeys(each.line.name for each in [frozen[0], *plain][-1]))
+        if frozen := [attempt for attempt in attempts if attempt.freezes]:
+            # The plain trace comes last of those, and has every line.
+            fullest = max(reversed(frozen), key=lambda attempt: attempt.way.follows_sizes)
+            names = list(dict.fromkeys(each.line.name for each in fullest.freezes))
             steps += (
                 "Keep values and branches in tensors (torch.where, torch.cond, torch.while_loop), script the function, "
                 "or narrow the dynamic axes with Dim(min=, max=). If these lines read the same for all of your inputs "
                 f"as for the example, pass assume={json.dumps(names)}. "
             )
-        if any(attempt.verdict and attempt.verdict.faults for attempt in self.attempts):
+        if any(attempt.verdict and attempt.verdict.faults for attempt in attempts):
             steps += "Check your rules. If a difference in the numbers is acceptable, pass rtol and atol."
         return steps.strip()
 
@@ -138,13 +140,17 @@ class Search:
         try:
             model = self.interface.convert(capture, fixed, self.options)
         except suture.Error as error:
-            # The specs and names are ours, and may not fit a capture. Other wrong usage, as of rules, is the caller's.
-            if isinstance(error, suture.UsageError) and not re.search("--(input|output)", str(error)):
-                raise
             return Attempt(way, _in_terms_of_python(str(error)), error)
         attempt = Attempt(way, model=model)
         if lost_state := self.history.lost_by([value.name for value in model.inputs]):
             return Attempt(way, lost_state)
+        if self.verifier and differs_at_large_values(self.interface.subject, capture.run):
+            attempt.failure = (
+                "for large values its results are not the model's, which runs other code when it is captured. Look for "
+                "a test of torch.jit.is_tracing(), torch.compiler.is_compiling() or torch.onnx.is_in_onnx_export(), "
+                "or an `except`. If your inputs are never much larger than the example's, pass verify=False."
+            )
+            return attempt
         if fixed:
             attempt.doubts.append(f"The model fixes these, so they are not dynamic: {self._listed(fixed)}.")
         if self.verifier:
@@ -175,10 +181,17 @@ class Search:
             )
         for guard in capture.guards:
             self._sample_far_side(guard)
+        # torch.export records no test of a size against 1.
+        self.samples.first([dict.fromkeys(self.samples.symbols.example, 1)])
         attempt.verdict = verifier.verify(model, capture.guards, fixed, is_widened)
         attempt.doubts += attempt.verdict.doubts
-        if faults := attempt.verdict.faults:
+        # ONNX Runtime refuses empty tensors in many places, which is no reason to look for another capture.
+        if faults := [each for each in attempt.verdict.faults if not (each.is_loud and self._is_emptied(each.trial))]:
             attempt.failure = min(faults, key=lambda fault: fault.is_loud).text
+
+    def _is_emptied(self, trial: Trial) -> bool:
+        pairs = zip(trial.tensors, self.interface.subject.example.tensors, strict=True)
+        return any(tensor.numel() == 0 < example.numel() for tensor, example in pairs)
 
     def _sample_far_side(self, guard: Guard) -> None:
         """The two sides of a branch often agree next to its limit, as those of `max(n // 16, 1)` do."""
@@ -244,7 +257,8 @@ def _described(freezes: Sequence[Freeze]) -> str:
 
 def _in_terms_of_python(message: str) -> str:
     return (
-        message.replace("Put rules for them in a file and pass it with --rules", "Pass rules for them in rules=")
+        re.sub(r"--assume ([\w-]+)", r'assume=["\1"]', message)
+        .replace("Put rules for them in a file and pass it with --rules", "Pass rules for them in rules=")
         .replace("--keep-placeholders", "keep_placeholders=True")
         .replace("--opset ", "opset_version=")
     )

@@ -3,16 +3,18 @@
 import ast
 import functools
 import inspect
+import itertools
 import linecache
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Sequence
 from types import FrameType
 from typing import NamedTuple
 
 import torch
 
 _LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
+_CALLS_MODEL = os.path.join("_export", "subject.py")
 _LOGS = re.compile(r"print|(\w+\.)*(warn\w*|_?(log|logger|logging)\.\w+)", re.IGNORECASE)
 
 
@@ -46,11 +48,21 @@ class Line(NamedTuple):
         return self.number in _inert_lines("".join(linecache.getlines(self.file)))
 
 
-def callers() -> Iterator[FrameType]:
-    """The frames of the stack, from the innermost."""
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        yield frame
+def callers() -> list[FrameType]:
+    """The frames of the running model, from the innermost, without those of this package."""
+    frames, frame = [], inspect.currentframe()
+    while frame and not frame.f_code.co_filename.endswith(_CALLS_MODEL):
+        if not frame.f_code.co_filename.startswith(_LIBRARIES[1]):
+            frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
+def blamed(frames: Sequence[FrameType]) -> int | None:
+    """The first of the user's. A model of PyTorch's own layers has none, and then the first of a layer."""
+    users = (depth for depth, frame in enumerate(frames) if Line.of(frame).is_users)
+    layers = (depth for depth, frame in enumerate(frames) if frame.f_code.co_name == "forward")
+    return next(itertools.chain(users, layers), None)
 
 
 @functools.lru_cache(maxsize=64)

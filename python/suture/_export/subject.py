@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,8 @@ class Trial:
     outputs: list[Leaf]
     # The buffers that the call changed, by name.
     next_state: dict[str, torch.Tensor]
+    # All the attributes that it changed.
+    changed: Set[str] = frozenset()
 
     @property
     def shapes(self) -> tuple[tuple[int, ...], ...]:
@@ -77,7 +79,7 @@ class Subject:
         self.buffers = {name: buffer.clone() for name, buffer in buffers_of(module).items()}
         # Whether inputs keep to what the user has assumed of them.
         self.admits: Callable[[Sequence[torch.Tensor]], bool] = lambda _: True
-        # The attributes that a call or a capture was seen to change.
+        # The attributes that any call or capture was seen to change.
         self.changed: set[str] = set()
         fuel = _Fuel(float("inf"))
         self.example = self.run(call.tensors(inputs), fuel)
@@ -119,6 +121,7 @@ class Subject:
             self.restore()
 
     def restore(self) -> set[str]:
+        """Returns the paths of the attributes that had changed."""
         changed = self._snapshot.restore()
         self.changed |= changed
         return changed
@@ -154,7 +157,7 @@ class Subject:
                 for name, buffer in buffers_of(self.module).items()
                 if name in self.buffers and not torch.equal(buffer, self.buffers[name])
             }
-            return Trial(tensors, outputs, changed)
+            return Trial(tensors, outputs, changed, self.restore())
 
     def attempt(self, tensors: Sequence[torch.Tensor]) -> Trial | None:
         """Nothing if the model refuses these inputs."""
@@ -162,17 +165,6 @@ class Subject:
             return self.run(tensors) if self.admits(tensors) else None
         except Exception:
             return None
-
-    def second_call(self) -> list[Leaf] | None:
-        """What the model gives when the example comes twice, if the first time changes it."""
-        with self.restored():
-            self.call_on(self.example.tensors)
-            if not self._snapshot.restore():
-                return None
-            self.call_on(self.example.tensors)
-            with contextlib.suppress(Exception):
-                return self.call_on(self.example.tensors)
-        return None
 
     @functools.cached_property
     def dtypes(self) -> set[torch.dtype]:

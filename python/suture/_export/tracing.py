@@ -14,11 +14,11 @@ from suture._export.autograd import apply_replaced, inlined_apply
 from suture._export.dependence import Source
 from suture._export.frozen import Freeze, Read, TestReached, Watcher
 from suture._export.guards import Guard, symbol_of
-from suture._export.scalars import numbers_kept
+from suture._export.scalars import as_number, numbers_kept
 from suture._export.source import Line
 from suture._export.subject import Subject, buffers_of, copies
 from suture._export.symbols import Symbols
-from suture._export.trees import as_tensor
+from suture._export.trees import Leaf, as_tensor
 from suture._export.wrappers import Flat, Wrapper
 
 # Added to a number so that it can be the size of an axis, even if it is negative.
@@ -96,8 +96,8 @@ class Tracer:
 
         def run(inputs: Sequence[torch.Tensor]) -> Sequence[Any]:
             watcher = Watcher([*inputs, *self.subject.written_buffers()], self.symbols.by_axis, answers, None)
-            with watcher, numbers_kept(self.kept):
-                outputs = self.subject.apply(inputs)
+            with watcher:
+                outputs = self._apply(inputs)
             if answers and [each.path for each in outputs] != [each.path for each in self.subject.example.outputs]:
                 raise ValueError("this route gives other outputs")
             reads.extend(watcher.reads)
@@ -108,7 +108,16 @@ class Tracer:
 
         with self._prepared():
             module = torch.jit.trace(Flat(self.subject.module, run), copies(self.tensors), check_trace=False)
+            if answers and self._changes() - self.subject.example.changed:
+                raise ValueError("this route changes the model, and the example's does not")
         return module, reads, freezes
+
+    def _apply(self, inputs: Sequence[torch.Tensor]) -> list[Leaf]:
+        numbers = self.subject.numbers if self.kept else []
+        pairs = zip(inputs, self.subject.inputs, strict=True)
+        values = [as_number(tensor.clone()) if each in numbers else tensor for tensor, each in pairs]
+        with numbers_kept(self.kept):
+            return self.subject.apply(values)
 
     def _refined(self, freeze: Freeze, read: Read, size: Any) -> Freeze | None:
         """Nothing if the read is the same at all sizes that were asked for. A branch gets its guard."""
@@ -152,8 +161,8 @@ class Tracer:
                 buffers = [each for each in buffers_of(self.subject.module).values() if not each.is_inference()]
             before = _effects(buffers)
             try:
-                with Watcher(inputs, self.symbols.by_axis, part.answers, last), numbers_kept(self.kept):
-                    return tuple(as_tensor(leaf.value) for leaf in self.subject.apply(copies(inputs)))
+                with Watcher(inputs, self.symbols.by_axis, part.answers, last):
+                    return tuple(as_tensor(leaf.value) for leaf in self._apply(copies(inputs)))
             except TestReached as reached:
                 if _effects(buffers) != before:
                     raise _EffectBeforeTestError from None
@@ -166,6 +175,13 @@ class Tracer:
         with self.subject.restored(), apply_replaced(inlined_apply):
             self._reset()
             yield
+
+    def _changes(self) -> set[str]:
+        """A scripted submodule has attributes that its original has not, so those do not count."""
+        scripted = tuple(
+            f"{path}." for path, each in self.subject.module.named_modules() if each in self.scripts.values()
+        )
+        return {path for path in self.subject.restore() if not path.startswith(scripted)}
 
     def _reset(self) -> None:
         self.subject.restore()
