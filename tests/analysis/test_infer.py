@@ -99,6 +99,37 @@ def test_broadcasting_merges_no_symbols():
     assert check_shapes(model, [{"p": np.zeros(a, "f"), "q": np.zeros(b, "f")} for a, b in pairs]) == 8
 
 
+def test_a_broadcast_of_many_sizes_gets_a_name_of_its_own():
+    inputs = ", ".join(f"float[n{k}] x{k}" for k in range(1000))
+    nodes = " ".join(f"s{k + 1} = Add(x{k}, s{k})" for k in range(1000))
+    assert inferred(parse(f"({inputs}, float s0) => (y) {{ {nodes} y = Relu(s1000) }}")) == "?"
+
+
+def test_a_computed_zero_in_a_reshape_copies_the_size():
+    model = parse(
+        "(float[k] p, float[3,4] q) => (y) { s = Shape(p) t = Concat<axis=0>(s, back) y = Reshape(q, t) }", **NUMBERS
+    )
+    assert check_shapes(model, [{"p": np.zeros(k, "f"), "q": np.zeros((3, 4), "f")} for k in (0, 2, 6)]) == 12
+
+
+@pytest.mark.parametrize(
+    ("start", "grow", "finish"),
+    [
+        ("Identity(x)", "Concat<axis=0>({}, {})", "Identity({})"),
+        ("SequenceEmpty()", "SequenceInsert({1}, {0})", "ConcatFromSequence<axis=0>({})"),
+    ],
+    ids=["tensors", "sequences"],
+)
+def test_nested_loops_are_not_inferred_once_for_each_path(start, grow, finish):
+    """Each loop takes two rounds to find that a size grows, which for 24 levels must not make 2**24."""
+    text = "f25 = Identity(x)"
+    for k in range(24, 0, -1):
+        grown = grow.format(f"f{k + 1}", f"s{k}")
+        body = f"b (i{k}, c{k}, s{k}) => (d{k}, r{k}) {{ d{k} = Identity(c{k}) {text} r{k} = {grown} }}"
+        text = f"z{k} = {start} q{k} = Loop<body = {body}>(m, , z{k}) f{k} = {finish.format(f'q{k}')}"
+    assert inferred(parse(f"(float[n,4] x, int64 m) => (y) {{ {text} y = Identity(f1) }}")) == "?,4"
+
+
 def test_an_operator_forces_sizes_to_be_equal():
     text = "(float[a,k] p, float[b,4] q, float[4,2] w) => (y, r, c)"
     text += " { y = Add(p, q) r = MatMul(p, w) c = Concat<axis=1>(p, q) }"

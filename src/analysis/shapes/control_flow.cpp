@@ -40,9 +40,15 @@ void branch(Site& site, Walker& walker) {
 /// for every one.
 class Invariants {
  public:
-  void add(Type initial) {
-    initial.contents.reset();
-    types.push_back(std::move(initial));
+  /// They are the `count` inputs of the node from `first` on.
+  Invariants(const Site& site, LoopTypes& known, std::size_t first, std::size_t count)
+      : types(known.types), varying_(known.varying) {
+    const Types earlier = std::exchange(types, {});
+    for (std::size_t index = 0; index < count; ++index) {
+      Type initial = site.type(first + index);
+      initial.contents.reset();
+      types.push_back(earlier.empty() ? initial : resumed(initial, earlier[index]));
+    }
   }
 
   /// Says whether anything had to change for `next` to be covered too.
@@ -61,9 +67,21 @@ class Invariants {
     return type;
   }
 
-  Types types;
+  Types& types;
 
  private:
+  /// `initial`, widened wherever an earlier inference of the same loop had to widen.
+  Type resumed(const Type& initial, const Type& earlier) const {
+    Type type = either(initial, earlier);
+    if (is_empty_sequence(initial) || is_empty_sequence(earlier)) return type;
+    if (type.element) type.element = std::make_shared<const Type>(resumed(*initial.element, *earlier.element));
+    for (std::size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
+      const Dim old = (*earlier.shape)[axis];
+      (*type.shape)[axis] = varying_.contains(old) ? old : (*initial.shape)[axis];
+    }
+    return type;
+  }
+
   Type widened(const Type& type, const Type& next) {
     // A value may enter as an optional and go round as what it held.
     if (type.kind == Type::Kind::optional && next.kind != type.kind && type.element) {
@@ -86,7 +104,7 @@ class Invariants {
     return result;
   }
 
-  std::unordered_set<Dim> varying_;
+  std::unordered_set<Dim>& varying_;
 };
 
 /// The types that the values of a body had at first, so that a guess that proves wrong leaves no trace.
@@ -149,8 +167,7 @@ void loop(Site& site, Walker& walker) {
   const std::size_t count = std::max<std::size_t>(site.input_count(), 2) - 2;
   if (count > site.results.size()) misfit("it carries {} values but has {} outputs", count, site.results.size());
   Graph& body = subgraph(site, "body", count + 2, site.results.size() + 1);
-  Invariants carried;
-  for (std::size_t index = 0; index < count; ++index) carried.add(site.type(index + 2));
+  Invariants carried(site, walker.loops[&site.node], 2, count);
   Types control{control_type(*body.inputs()[0], DType::int64), control_type(*body.inputs()[1], DType::boolean)};
   control.front().contents = Dims{Dim::fresh()};
   const Types outputs = infer_to_fixpoint(walker, body, carried, control, {}, 1);
@@ -173,8 +190,7 @@ void scan(Site& site, Walker& walker) {
     const auto* axes = site.node.attribute<Ints>(attribute);
     return axes ? axes->at(index - count) : 0;
   };
-  Invariants carried;
-  for (std::size_t index = 0; index < count; ++index) carried.add(site.type(index));
+  Invariants carried(site, walker.loops[&site.node], 0, count);
   Types slices;
   Dim steps = Dim::fresh();
   for (std::size_t index = count; index < site.input_count(); ++index) {

@@ -148,7 +148,10 @@ std::vector<Type> Walker::results_of_call(Node& call, const Function& function) 
     for (Value* output : node.outputs()) output->type = Type{};
   });
   calls_.push_back(&function);
+  // The nodes of `body` do not outlive this call.
+  auto outer_loops = std::exchange(loops, {});
   std::vector<Type> results = infer(*body);
+  loops = std::move(outer_loops);
   calls_.pop_back();
   options_.existing = existing;
   for (Contradiction& inner : std::span(contradictions).subspan(known)) {

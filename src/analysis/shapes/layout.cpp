@@ -25,7 +25,16 @@ Dim remaining_size(Shape input, Shape shape, std::size_t axis) {
   return floor_div(element_count(input), element_count(shape));
 }
 
-/// A size that is computed from other sizes is taken as it stands, though a 0 there would copy that of the input.
+/// Whether `size` can be 0 although `input` has elements: it depends on none of the sizes of `input`.
+bool may_be_zero_alone(Dim size, const Shape& input) {
+  const Dim count = element_count(input);
+  const std::vector<Dim> symbols = count.symbols();
+  return size.lower_bound() == 0 && size.is_named() && count.is_named() && count != 0 &&
+         std::ranges::find_first_of(symbols, size.symbols()) == symbols.end();
+}
+
+/// A 0 in the target copies the size of the input. For a size that is computed from those of the input, that happens
+/// only to an empty input, and is ignored: it would make nearly every shape of a transformer unknown.
 void reshape(Site& site) {
   std::optional<Dims> target = site.elements("shape");
   if (!target) return;
@@ -41,6 +50,8 @@ void reshape(Site& site) {
       has_rest = size == -1;
       open.push_back(axis);
       size = Dim::fresh();
+    } else if (zero_copies && site.has_shape(0) && axis < site.rank() && may_be_zero_alone(size, site.shape())) {
+      size = size + site.shape()[axis] * (1 - min(size, 1));
     }
   }
   if (site.has_shape(0)) {

@@ -1,11 +1,18 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "analysis/shapes/infer.hpp"
 #include "analysis/shapes/site.hpp"
 
 namespace suture::inference {
+
+/// The types of the values that a loop carries, and those of their sizes that differ between iterations.
+struct LoopTypes {
+  std::vector<Type> types;
+  std::unordered_set<Dim> varying;
+};
 
 /// Carries the facts and the contradictions of one inference through a graph and all that it holds or calls.
 class Walker {
@@ -14,6 +21,8 @@ class Walker {
   Walker(const Model* model, InferOptions options) : model_(model), options_(std::move(options)) {}
 
   std::vector<Contradiction> contradictions;
+  /// What was last found for each loop. A nested loop resumes from it, or each level of nesting would double the work.
+  std::unordered_map<const Node*, LoopTypes> loops;
 
   bool refines() const { return options_.existing == InferOptions::Existing::refine; }
   /// Gives the inputs of `graph` these types, if any are given, infers it, and gives the types of its outputs.

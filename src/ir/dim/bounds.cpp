@@ -60,14 +60,16 @@ Interval quotient_bounds(Interval a, Interval b) {
 }
 
 /// Where intervals do not tell, tries again with an opaque term replaced by what bounds it, `depth` times over.
-bool never_negative(Dim dim, int depth = 3) {
+/// `attempts` limits the total work, which would be cubic in the number of such terms.
+bool never_negative(Dim dim, int depth, int& attempts) {
   if (dim.lower_bound() >= 0) return true;
   if (dim.upper_bound() < 0 || depth == 0) return false;
-  const auto holds = [&](Dim other) { return never_negative(other, depth - 1); };
+  const auto holds = [&](Dim other) { return never_negative(other, depth - 1, attempts); };
   for (const Monomial& term : terms_of(dim)) {
     if (term.factors.size() != 1) continue;
     const Dim::Expression& atom = *Dim::Expression::of(term.factors.front());
     if (atom.kind <= Kind::unknown) continue;
+    if (--attempts < 0) return false;
     const Dim scale = term.coefficient;
     const Dim rest = dim - scale * term.factors.front();
     const bool adds = term.coefficient > 0;
@@ -83,6 +85,11 @@ bool never_negative(Dim dim, int depth = 3) {
     }
   }
   return false;
+}
+
+bool never_negative(Dim dim) {
+  int attempts = 100;
+  return never_negative(dim, 3, attempts);
 }
 
 Dim commutative(Kind kind, Dim a, Dim b) { return sorts_before(a, b) ? opaque(kind, a, b) : opaque(kind, b, a); }

@@ -8,6 +8,9 @@ namespace {
 
 using Kind = Dim::Expression::Kind;
 
+/// The result is unknown if it depends on more sizes than this, so that each broadcast takes constant time.
+constexpr std::size_t max_members = 8;
+
 bool is_never_one(Dim size) {
   const Polynomial terms = terms_of(size);
   const bool is_multiple = terms.size() == 1 && std::abs(terms.front().coefficient) > 1;
@@ -16,6 +19,7 @@ bool is_never_one(Dim size) {
 
 /// Whether `other` is 1 whenever `size` is, so that `size` is never the one that is stretched.
 bool prevails(Dim size, Dim other) {
+  if (size.is_symbol() && other.is_symbol()) return size == other;
   if (is_never_one(size)) return true;
   if (size.lower_bound() >= 0 && other.lower_bound() >= 1 && less_or_equal(other, size) == true) return true;
   const std::vector<Dim> symbols = size.symbols();
@@ -46,6 +50,7 @@ Dim broadcast(Dim a, Dim b) {
     std::erase_if(members, [&](Dim member) { return prevails(added, member); });
     members.push_back(added);
   }
+  if (members.size() > max_members) return Dim::unknown();
   std::ranges::sort(members, sorts_before);
   Dim result = members.front();
   for (std::size_t index = 1; index < members.size(); ++index) result = opaque(Kind::broadcast, result, members[index]);
