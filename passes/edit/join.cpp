@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "analysis/shapes/facts.hpp"
 #include "ir/clone.hpp"
 #include "ir/inline_functions.hpp"
 #include "passes/edit/lookup.hpp"
@@ -50,26 +51,68 @@ void substitute_sizes(Graph& graph, const std::function<Dim(Dim)>& replacement) 
   });
 }
 
-/// The second model takes its sizes from the first. Where it is fixed to one, the first must be too.
-void match_sizes(Graph& first, Graph& second, const Links& links, Report& report) {
-  std::unordered_map<Dim, Dim> pinned;
+/// One axis of a link: the size that the first model produces, and the one that the second declares.
+struct LinkedAxis {
+  std::size_t input;
+  std::size_t output;
+  std::size_t axis;
+  Dim size;
+  Dim declared;
+};
+
+[[noreturn]] void reject_link(const Graph& first, const Graph& second, std::size_t input, std::size_t output) {
+  fail(Status::model, "the output `{}` is {}, but the input `{}` that it is to feed is {}. Edit one of them first.",
+       first.output_slot(output).name, first.outputs()[output]->type, second.inputs()[input]->name,
+       second.inputs()[input]->type);
+}
+
+std::vector<LinkedAxis> linked_axes(const Graph& first, const Graph& second, const Links& links) {
+  std::vector<LinkedAxis> axes;
+  for (const auto& [input, output] : links) {
+    const Type& declared = second.inputs()[input]->type;
+    const Type& type = first.outputs()[output]->type;
+    if (contradicts(type, declared)) reject_link(first, second, input, output);
+    for (std::size_t axis = 0; type.shape && declared.shape && axis < type.shape->size(); ++axis)
+      axes.push_back({input, output, axis, (*type.shape)[axis], (*declared.shape)[axis]});
+  }
+  return axes;
+}
+
+/// The second model rejects other sizes than the one that it declares. Where the inputs of the first model cannot
+/// ensure that size, a Reshape that changes nothing rejects the others.
+void guard_size(const Editor& first, const LinkedAxis& link) {
+  Graph& graph = first.graph();
+  Value& value = *graph.outputs()[link.output];
+  if (!value.type.shape || (*value.type.shape)[link.axis] == link.declared || link.declared == 0) return;
+  Ints target(value.type.shape->size(), 0);
+  target[link.axis] = *link.declared.constant();
+  Value& sizes = graph.add_initializer("", Tensor::from_ints(DType::int64, {std::ssize(target)}, target));
+  Node& guard = graph.append(*onnx_signature("Reshape"), {&value, &sizes});
+  infer_node(guard);
+  graph.set_output(link.output, guard.output());
+}
+
+/// The second model takes its sizes from the first. Where it needs a fixed size, or two equal ones, so does the first.
+void match_sizes(const Editor& first_editor, Graph& second, const Links& links) {
+  Graph& first = first_editor.graph();
+  const std::vector<LinkedAxis> axes = linked_axes(first, second, links);
   std::unordered_map<Dim, Dim> given;
-  for (const auto& [input_index, output_index] : links) {
-    const Value& input = *second.inputs()[input_index];
-    const Type& type = first.outputs()[output_index]->type;
-    if (contradicts(type, input.type)) {
-      fail(Status::model, "the output `{}` is {}, but the input `{}` that it is to feed is {}. Edit one of them first.",
-           first.output_slot(output_index).name, type, input.name, input.type);
-    }
-    for (std::size_t axis = 0; type.shape && input.type.shape && axis < type.shape->size(); ++axis) {
-      const Dim size = (*type.shape)[axis];
-      const Dim wanted = (*input.type.shape)[axis];
-      given.emplace(wanted, size);
-      if (size.is_constant() || !wanted.is_constant()) continue;
-      if (size.is_symbol()) pinned.emplace(size, wanted);
-      report.note(fmt::format("The size {} must be {}, as the second model takes {}: {}.", size, wanted, input.name,
-                              input.type));
-    }
+  for (const LinkedAxis& link : axes) given.emplace(link.declared, link.size);
+  const auto wanted_by = [&](const LinkedAxis& link) {
+    // A file holds `2*batch` as one name.
+    const Dim declared = Dim::parse(format_as(link.declared)).value_or(link.declared);
+    const bool is_given = std::ranges::all_of(declared.symbols(), [&](Dim symbol) { return given.contains(symbol); });
+    return is_given ? declared.substitute([&](Dim symbol) { return given.at(symbol); }) : given.at(link.declared);
+  };
+  inference::Facts facts;
+  for (const LinkedAxis& link : axes) facts.equate(wanted_by(link), link.size);
+  for (const LinkedAxis& link : axes) {
+    const Dim wanted = facts.resolved(wanted_by(link));
+    if (equal(facts.resolved(link.size), wanted) == false) reject_link(first, second, link.input, link.output);
+    if (link.size == wanted) continue;
+    const Value& input = *second.inputs()[link.input];
+    first_editor.report.note(fmt::format("The size {} must be {}, as the second model takes {}: {}.", link.size, wanted,
+                                         input.name, input.type));
   }
   std::unordered_set<Dim> taken;
   for (const Value* input : first.inputs()) {
@@ -81,8 +124,11 @@ void match_sizes(Graph& first, Graph& second, const Links& links, Report& report
     while (taken.contains(symbol)) symbol = Dim::symbol(format_as(symbol) + "_2");
     return symbol;
   });
-  for (Graph* graph : {&first, &second})
-    substitute_sizes(*graph, [&](Dim symbol) { return pinned.contains(symbol) ? pinned.at(symbol) : symbol; });
+  for (Graph* graph : {&first, &second}) substitute_sizes(*graph, [&](Dim symbol) { return facts.resolved(symbol); });
+  first_editor.infer();
+  for (const LinkedAxis& link : axes) {
+    if (link.declared.is_constant()) guard_size(first_editor, link);
+  }
 }
 
 void match_opsets(const Editor& own, const Editor& other) {
@@ -191,7 +237,7 @@ void apply(const Editor& editor, const edits::Join& edit) {
   Graph& first = is_own_first ? *model.graph : *other.graph;
   Graph& second = is_own_first ? *other.graph : *model.graph;
   const Links links = find_links(first, second, edit);
-  match_sizes(first, second, links, editor.report);
+  match_sizes(is_own_first ? editor : other_editor, second, links);
   std::set<std::string> feeding;
   std::set<std::string> fed;
   for (const auto& [input, output] : links) {

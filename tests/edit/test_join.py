@@ -1,5 +1,6 @@
 import numpy as np
 import onnx
+import pytest
 
 from edited import assert_close, normal
 from graph_text import parse
@@ -69,3 +70,35 @@ def test_external_weights_of_the_other_model_come_along(edit):
 def test_types_must_fit(edit):
     other = parse("(int64[N,4] x) => (int64[N,4] y) { y = Neg(x) }")
     assert "is float32[N,4], but the input `x`" in edit.refusal(1, scaling(2), "--append", other)
+
+
+def relu(sizes):
+    return parse(f"(float[{sizes}] x) => (float[{sizes}] y) {{ y = Relu(x) }}")
+
+
+@pytest.mark.parametrize("flag", ["--append", "--prepend"])
+@pytest.mark.parametrize(
+    ("given", "taken", "joined"),
+    [
+        ("3,3", "K,K", "3,3"),
+        ("2,3", "K,K", None),
+        ("N,3", "K,K", "3,3"),
+        ("N,M", "K,K", "N,N"),
+        ("N,N", "2,3", None),
+        ("2,3", 'K,"2*K"', None),
+    ],
+)
+def test_a_join_respects_sizes_that_must_be_equal(flag, given, taken, joined, edit):
+    own, other = (relu(given), relu(taken)) if flag == "--append" else (relu(taken), relu(given))
+    if joined is None:
+        assert "that it is to feed" in edit.refusal(1, own, flag, other)
+    else:
+        assert edit(own, flag, other).ports("input") == [f"x: float32[{joined}]"]
+
+
+def test_a_fixed_size_that_no_input_ensures_is_checked_at_run_time(edit):
+    doubling = parse("(float[N,4] x) => (float[?,4] y) { y = Concat<axis = 0>(x, x) }")
+    result = edit(doubling, "--append", relu("6,4"))
+    assert_close(result.run(X), [np.maximum(np.concatenate([X, X]), 0)])
+    with pytest.raises(Exception, match="Reshape"):
+        result.run(X[:2])
