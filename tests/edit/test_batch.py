@@ -192,6 +192,54 @@ def test_the_number_of_the_sample_indexes_a_fixed_table(edit):
     assert_batched(edit, model_of(body, zero=np.array(0), one=np.array(1), w=(1, 2, 4)))
 
 
+COUNTS = {
+    "a divisor": "n = Max(steps, floor)  f = Cast<to = 1>(n)  y = Div(x, f)",
+    "the number of elements": "n = Size(x)  f = Cast<to = 1>(n)  r = Sqrt(f)  y = Div(x, r)",
+    "positions": "n = Squeeze(steps)  i = Range(zero, n, one)  p = Gather(w, i)  y = Add(x, p)",
+    "a slice of a table": "p = Slice(w, first, steps)  y = Add(x, p)",
+    "an offset into a table": "end = Add(steps, second)  p = Slice(w, steps, end)  y = Add(x, p)",
+    "a condition": """long = Greater(steps, floor)
+        y = If(long) <then_branch = t () => (p) { p = Neg(x) }, else_branch = e () => (q) { q = Relu(x) }>""",
+    "the result of a branch": """f = If(yes) <then_branch = t () => (p) { p = Cast<to = 1>(steps) },
+                                          else_branch = e () => (q) { q = Cast<to = 1>(floor) }>  y = Div(x, f)""",
+}
+
+
+@pytest.mark.parametrize("case", COUNTS)
+def test_a_count_of_time_steps_does_not_grow_with_the_batch(case, edit):
+    """`steps` is read from an axis that the samples now share."""
+    model = parse(
+        f"""(float[1,time,4] x) => (float[1,time,4] y) {{
+            rows = Reshape(x, flat)  steps = Shape<end = 1>(rows)  {COUNTS[case]} }}""",
+        **{"flat": ints(-1, 4), "floor": ints(32), "first": ints(0), "second": ints(1), "w": (512, 4)},
+        **{"zero": np.array(0), "one": np.array(1), "yes": np.array(True)},
+    )
+    assert_batched(edit, model, shape=(20, 4))
+
+
+def test_a_time_axis_that_comes_first_is_not_taken_for_the_batch(edit):
+    model = parse(
+        """(float[time,1,4] x) => (float[time,1,4] y) {
+            rows = Reshape(x, batch_first)  keys = Transpose<perm = [0, 2, 1]>(rows)  scores = MatMul(rows, keys)
+            weights = Softmax(scores)  mixed = MatMul(weights, rows)  y = Reshape(mixed, time_first) }""",
+        batch_first=ints(1, -1, 4),
+        time_first=ints(-1, 1, 4),
+    )
+    assert "--batch-axis" in edit.refusal(1, model, "--dynamic-batch")
+    x = normal(5, 3, 4)
+    alone = [edit.original(model).run(x[:, [sample]])[0] for sample in range(3)]
+    assert_close(edit(model, "--dynamic-batch", "--batch-axis", "x", "1").run(x), [np.concatenate(alone, 1)])
+
+
+def test_a_dynamic_batch_that_works_is_only_renamed(edit):
+    model = parse(
+        "(float[N,2,4] x) => (float[N,8] y) { a = Reshape(x, s)  b = Relu(a)  y = Reshape(b, t) }",
+        s=ints(1, -1),
+        t=ints(-1, 8),
+    )
+    assert assert_batched(edit, model).ports("output") == ["y: float32[batch,8]"]
+
+
 def test_a_squeezed_batch_is_told(edit):
     result = assert_batched(edit, model_of("y = Squeeze(x)"))
     assert "take turns along axis 0, 2 at a time" in result.said
@@ -248,8 +296,7 @@ def test_a_spec_with_another_first_size_changes_the_batch(edit):
         ("t = Transpose<perm = [1, 0, 2]>(x)  [bad] y = Mul(x, t)", 1, {}, "would fail"),
         ("[bad] y = my.Plugin(x)", 1, {}, "--rules"),
         ("[bad] r = RandomNormal<shape = [1, 2, 4]>()  y = Add(x, r)", 1, {}, "random"),
-        # Only a run shows these two.
-        ("n = Size(x)  f = Cast<to = 1>(n)  [bad] d = Div(x, f)  y = Neg(d)", 1, {}, "other results for a sample"),
+        # Only a run shows this one.
         ("[bad] g = Gather(x, i)  y = Neg(g)", 2, {"i": ints(1, 0)}, "other results for a sample"),
     ],
 )
@@ -271,3 +318,10 @@ def test_rules_let_the_batch_pass_a_custom_operator(edit):
     judge.suture("rewrite", result.path, "-o", result.path, "--rules", rules)
     x = normal(3, 2, 4)
     assert_close(result.run(x), [np.maximum(x, 0).reshape(3, 8)])
+
+
+def test_a_custom_operator_that_mixes_samples_is_refused(edit):
+    rules = edit.folder / "plugin.rules"
+    rules.write_text("my::Plugin(x) => Softmax(x, axis=0);")
+    model = model_of("a = my.Plugin(x)  y = Reshape(a, s)", s=ints(1, 8))
+    assert "would mix the samples" in edit.refusal(1, model, "--dynamic-batch", "--rules", rules)

@@ -1,11 +1,13 @@
 #include "passes/edit/batch/batch.hpp"
 
 #include <algorithm>
+#include <range/v3/view/zip.hpp>
 
 #include "diagnostics/faults.hpp"
 #include "passes/edit/batch/check.hpp"
 #include "passes/edit/batch/search.hpp"
 #include "passes/edit/lookup.hpp"
+#include "passes/lower/lower.hpp"
 #include "rewrite/builder/builder.hpp"
 #include "support/fail.hpp"
 
@@ -90,9 +92,48 @@ BatchAxes find_axes(const Graph& graph, const edits::DynamicBatch& edit) {
   return axes;
 }
 
+/// Whether the axes are dynamic and the shapes work out at a size of 2. If so, the model already means something at
+/// other sizes, as it does when the first axis is time.
+bool runs_at_other_sizes(const Editor& editor, const BatchAxes& axes) {
+  Model copy = clone(editor.model);
+  const Graph& graph = *copy.graph;
+  Shape freed;
+  for (const auto& [index, axis] : axes) freed.push_back(std::exchange((*graph.inputs()[index]->type.shape)[axis], 2));
+  if (std::ranges::any_of(freed, &Dim::is_constant) || !editor.on(copy).infer().empty()) return false;
+  const auto drops_a_sample = [](const Node& node) {
+    if (!node.is("Reshape") || !node.input(0)->type.shape || !node.output().type.shape) return false;
+    return element_count(*node.input(0)->type.shape) == 2 * element_count(*node.output().type.shape);
+  };
+  for (std::size_t index = 0; index < graph.outputs().size(); ++index) {
+    const Shape declared = graph.output_slot(index).declared.shape.value_or(Shape());
+    const Shape actual = graph.outputs()[index]->type.shape.value_or(Shape());
+    for (const auto& [promised, size] : ranges::views::zip(declared, actual)) {
+      if (std::ranges::count(freed, promised) > 0 && equal(size, 2) == false) return false;
+    }
+  }
+  return std::ranges::none_of(graph, drops_a_sample);
+}
+
+std::size_t count_custom_nodes(const Model& model) {
+  std::size_t count = 0;
+  walk(*model.graph, [&](const Node& node) { count += node.signature().family == Signature::Family::onnx ? 0 : 1; });
+  return count;
+}
+
+/// The shapes of a custom operator do not show whether it mixes samples, so the edit is also tried on what the rules
+/// say that it computes.
+void check_custom_nodes(const Editor& editor, Model old, const BatchAxes& axes, Dim batch) {
+  const std::size_t count = count_custom_nodes(old);
+  if (count == 0) return;
+  Report unread;
+  lower(old, editor.rules, unread);
+  if (count_custom_nodes(old) < count)
+    free_batch({old, editor.rules, editor.options, unread, editor.joined}, axes, batch);
+}
+
 }  // namespace
 
-void free_batch(const Editor& editor, const BatchAxes& axes, Dim batch) {
+void free_batch(const Editor& editor, const BatchAxes& axes, Dim batch, bool keeps_nodes) {
   editor.prune();
   editor.inline_functions([](const Node&) { return true; });
   walk(editor.graph(), [](const Node& node) {
@@ -110,23 +151,28 @@ void free_batch(const Editor& editor, const BatchAxes& axes, Dim batch) {
   ValueMap twins;
   Model old = clone(editor.model);
   old.graph = clone(graph, nullptr, twins);
-  Trace trace(graph, *traced.constant());
+  Trace trace(graph, *traced.constant(), first_axis);
   for (const auto& [index, axis] : axes) trace.set_layout(*graph.inputs()[index], Layout{axis});
   const std::vector<Step> steps = find_way(editor, trace);
   // Sizes that are known would be built in as constants.
   set_types(graph, trace, batch);
-  mend(editor, steps, first, first_axis);
-  require_planned_sizes(editor, trace, steps);
-  set_types(graph, trace, batch);
+  if (!keeps_nodes) {
+    mend(editor, steps, first, first_axis);
+    require_planned_sizes(editor, trace, steps);
+    set_types(graph, trace, batch);
+  }
   editor.prune();
   editor.infer();
   editor.settle_opset();
   note_shared_axes(editor, trace);
 
   const std::optional<std::string> obstacle = check_by_running(editor, old, twins, trace);
-  const bool assumes = std::ranges::any_of(steps, [](const Step& step) { return step.passage.assumes; });
+  const bool assumes = std::ranges::any_of(steps, [&](const Step& step) {
+    return step.passage.assumes || (keeps_nodes && !step.passage.mends.empty() && step.passage.counts.empty());
+  });
   if (obstacle && (assumes || editor.options.verify))
     fail(Status::model, "the new batch size must be checked by a run, but {}", *obstacle);
+  if (obstacle) check_custom_nodes(editor, std::move(old), axes, batch);
   editor.report.note(
       obstacle ? fmt::format("The new batch size was not checked by a run, as {}.", *obstacle)
                : fmt::format("Checked at a batch size of {}: each sample gets the results that it had.", 3 * traced));
@@ -143,13 +189,22 @@ void apply(const Editor& editor, const edits::DynamicBatch& edit) {
     if (size.is_constant() && std::exchange(traced, size).value_or(size) != size)
       fail(Status::usage, "the batch axes differ in size: `{}` is {}", input.name, input.type);
   }
+  const bool keeps_nodes = edit.axes.empty() && !traced && runs_at_other_sizes(editor, axes);
   // A model may declare a dynamic batch and work only for one sample.
   for (const auto& [index, axis] : axes) (*editor.graph().inputs()[index]->type.shape)[axis] = traced.value_or(1);
   for (const Value* input : editor.graph().inputs()) {
     if (std::ranges::count(input->type.shape.value_or(Shape()), batch) > 0)
       fail(Status::usage, "`{}` is {}, so `{}` is the name of another size already", input->name, input->type, batch);
   }
-  free_batch(editor, axes, batch);
+  try {
+    free_batch(editor, axes, batch, keeps_nodes);
+  } catch (const Error& error) {
+    if (!keeps_nodes || error.status() != Status::model) throw;
+    fail(Status::model,
+         "{}\nThe model already runs at other sizes of its first axis, which may be time. Say which axis is the batch "
+         "with --batch-axis INPUT AXIS.",
+         error.what());
+  }
 }
 
 }  // namespace suture::editing

@@ -11,6 +11,7 @@ using BatchAxes = std::map<std::size_t, std::size_t>;
 
 /// Gives these axes, which have one fixed size, the size `batch`, and changes the graph so that it treats each sample
 /// as it did. Throws an Error that names the node where that cannot be done.
-void free_batch(const Editor& editor, const BatchAxes& axes, Dim batch);
+/// With `keeps_nodes`, the graph must do so as it is.
+void free_batch(const Editor& editor, const BatchAxes& axes, Dim batch, bool keeps_nodes = false);
 
 }  // namespace suture::editing

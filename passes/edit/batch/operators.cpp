@@ -71,11 +71,15 @@ void supply_partners(Passage& passage, Node& node, const Trace& trace, std::size
   for (std::size_t index = 0; index < node.inputs().size(); ++index) {
     const Value* input = node.input(index);
     if (input == nullptr || index == source) continue;
+    const std::optional<std::size_t> axis = partner_axis(node, trace, source, layout.axis, index);
     if (const Layout* own = trace.layout(input)) {
       if (own->run != layout.run) throw Obstacle{"joins values that hold the samples in different orders"};
+      // Where inputs are broadcast, inference finds this and says more.
+      if (axis && axis != own->axis && !has_trait(node, trait::broadcasts))
+        throw Obstacle{
+            fmt::format("needs the batch in axis {} of `{}`, not in axis {}", *axis, input->name, own->axis)};
       continue;
     }
-    const std::optional<std::size_t> axis = partner_axis(node, trace, source, layout.axis, index);
     if (!axis) continue;
     const Layout wanted{*axis, layout.run};
     if (!trace.supply(passage, {&node, index}, wanted))
@@ -149,20 +153,6 @@ Passages pass_by_inference(const Editor& editor, Node& node, const Trace& trace,
   return {passage};
 }
 
-/// `arange(batch)` gave the one sample the number 0, and so it must for each. Where that was an index along the batch
-/// axis, its reader makes up for it.
-std::optional<Passages> pass_range(Node& node, const Trace& trace) {
-  Passage passage;
-  for (std::size_t index = 0; index < node.inputs().size(); ++index) {
-    if (node.input(index) == nullptr || !trace.counts_batch(*node.input(index))) continue;
-    const std::optional<Ints> old = trace.old_ints(node.input(index));
-    if (!old) return std::nullopt;
-    const Tensor fixed = Tensor::from_ints(node.input(index)->type.dtype, {}, {old->front()});
-    passage.mends.emplace_back([&node, index, fixed](Val) { node.set_input(index, &Val(fixed).value()); });
-  }
-  return passage.mends.empty() ? std::nullopt : std::optional(Passages{passage});
-}
-
 }  // namespace
 
 Passages pass(const Editor& editor, Node& node, const Trace& trace) {
@@ -173,8 +163,6 @@ Passages pass(const Editor& editor, Node& node, const Trace& trace) {
   if (has_trait(node, trait::reads_shape) || (node.is("CastLike") && source != 0)) source.reset();
   if (!source && node.signature().family != Signature::Family::onnx) return {Passage{}};
   if (source == 0 && has_trait(node, trait::reshapes)) return pass_reshape(node, trace);
-  if (auto passages = node.is("Range") && trace.traced() == 1 ? pass_range(node, trace) : std::nullopt)
-    return *std::move(passages);
   if (auto passages = pass_sized(node, trace)) return *std::move(passages);
   if (auto passages = pass_indexed(node, trace)) return *std::move(passages);
   Passages passages = pass_by_inference(editor, node, trace, source);

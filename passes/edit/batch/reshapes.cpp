@@ -98,7 +98,7 @@ std::optional<Passage> transposing(Node& node, const Trace& trace, std::size_t a
 }
 
 /// From the most to the least likely way that the model's author had the batch.
-enum class Preference : std::uint8_t { computed, alone_as_is, alone, moved_first, merged_as_is, merged, moved };
+enum class Preference : std::uint8_t { computed, alone_as_is, alone, moved_to_usual, merged_as_is, merged, moved };
 
 }  // namespace
 
@@ -137,7 +137,8 @@ Passages pass_reshape(Node& node, const Trace& trace) {
   for (std::size_t axis = 0; axis < result.size(); ++axis) {
     const auto passage =
         std::ranges::count(layouts, axis, &Layout::axis) == 0 ? transposing(node, trace, axis) : std::nullopt;
-    if (passage) ranked.emplace(axis == 0 ? Preference::moved_first : Preference::moved, *passage);
+    const bool is_usual = axis == 0 || axis == trace.input_axis();
+    if (passage) ranked.emplace(is_usual ? Preference::moved_to_usual : Preference::moved, *passage);
   }
   if (ranked.empty()) throw Obstacle{fmt::format("gives {}, which has no place for the batch", shape_text(result))};
   Passages passages;

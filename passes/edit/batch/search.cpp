@@ -72,13 +72,21 @@ class Search {
       for (const Subgraph& inner : node.subgraphs()) add_stations(*inner.graph);
       stations_.push_back({&node});
     }
+    stations_.push_back({&graph.exit()});
   }
 
   void open(Station& station) {
     Node& node = *station.node;
-    station.passages = node.subgraphs().empty() ? pass(editor_, node, trace_)
-                       : station.is_entry       ? enter(node, trace_)
-                                                : leave(node, trace_);
+    if (station.is_entry) {
+      station.passages = with_old_counts(node, trace_, [&] { return enter(node, trace_); });
+    } else if (!node.subgraphs().empty()) {
+      station.passages = leave(node, trace_);
+    } else if (std::optional<Passage> passage = pass_count(node, trace_)) {
+      station.passages = {*std::move(passage)};
+    } else {
+      station.passages =
+          with_old_counts(node, trace_, [&] { return node.is_exit() ? Passages(1) : pass(editor_, node, trace_); });
+    }
     station.chosen = 0;
     station.culprits.clear();
   }
@@ -101,9 +109,11 @@ class Search {
     while (choices.size() > remembered) choices.erase(choices.begin());
     for (Value* value : station.defined()) {
       trace_.set_layout(*value, std::nullopt);
+      trace_.set_counts_batch(*value, false);
       latest_choices_[value].assign(choices.begin(), choices.end());
     }
     for (const auto& [value, layout] : station.passages[station.chosen].layouts) trace_.set_layout(*value, layout);
+    for (const Value* value : station.passages[station.chosen].counts) trace_.set_counts_batch(*value, true);
   }
 
   /// Moves the latest choice that can help on to its next passage, and gives its station.

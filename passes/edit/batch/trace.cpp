@@ -30,7 +30,7 @@ Val repeated(Val x, std::int64_t axis, std::int64_t traced, Val batch) {
 
 }  // namespace
 
-Trace::Trace(Graph& graph, std::int64_t traced) : traced_(traced) {
+Trace::Trace(Graph& graph, std::int64_t traced, std::size_t input_axis) : traced_(traced), input_axis_(input_axis) {
   walk_graphs(graph, [&](const Graph& each) {
     for (const Value* input : each.inputs()) old_types_[input] = input->type;
     for (const Node& node : each) {
@@ -60,10 +60,9 @@ const Layout* Trace::layout(const Value* value) const {
   return found == layouts_.end() ? nullptr : &found->second;
 }
 
-bool Trace::counts_batch(const Value& value) const {
-  const auto& old = old_type(value).contents;
-  const auto is_same = [](Dim a, Dim b) { return a == b || !a.is_named() || !b.is_named(); };
-  return old && value.type.contents && !std::ranges::equal(*old, *value.type.contents, is_same);
+void Trace::set_counts_batch(const Value& value, bool counts) {
+  counts_.erase(&value);
+  if (counts) counts_.insert(&value);
 }
 
 void Trace::set_layout(Value& value, std::optional<Layout> layout) {

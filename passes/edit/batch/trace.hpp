@@ -2,7 +2,9 @@
 
 #include <functional>
 #include <unordered_map>
+#include <unordered_set>
 
+#include "ir/clone.hpp"
 #include "passes/edit/steps.hpp"
 #include "rewrite/builder/val.hpp"
 
@@ -31,6 +33,8 @@ struct Passage {
   std::vector<Mend> mends;
   /// Whether it takes something fixed to be the same for every sample, which only a run can show.
   bool assumes = false;
+  /// The results that are computed from the batch size.
+  std::vector<Value*> counts;
 };
 using Passages = std::vector<Passage>;
 
@@ -44,9 +48,11 @@ class Trace {
   static constexpr std::int64_t probe = 1009;
 
   /// Records the types as they are, at a batch size of `traced`.
-  Trace(Graph& graph, std::int64_t traced);
+  Trace(Graph& graph, std::int64_t traced, std::size_t input_axis);
 
   std::int64_t traced() const { return traced_; }
+  /// The axis that holds the batch in the first input that has one.
+  std::size_t input_axis() const { return input_axis_; }
   const Type& old_type(const Value& value) const;
   /// Throws an Obstacle if the rank is unknown.
   const Shape& old_shape(const Value& value) const;
@@ -55,7 +61,8 @@ class Trace {
   /// Null for a value without a batch, and for null.
   const Layout* layout(const Value* value) const;
   /// Whether it has elements that are computed from the batch size.
-  bool counts_batch(const Value& value) const;
+  bool counts_batch(const Value& value) const { return counts_.contains(&value); }
+  void set_counts_batch(const Value& value, bool counts);
 
   /// Also gives the value its type at the probing size.
   void set_layout(Value& value, std::optional<Layout> layout);
@@ -72,10 +79,16 @@ class Trace {
   /// Says whether that is possible.
   bool supply(Passage& passage, const Use& use, const Layout& wanted) const;
 
+  /// For each value that counts the batch, the version that is computed from the old sizes. Filled as the graph
+  /// changes.
+  mutable ValueMap old_counts;
+
  private:
   std::int64_t traced_;
+  std::size_t input_axis_;
   std::unordered_map<const Value*, Type> old_types_;
   std::unordered_map<const Value*, Layout> layouts_;
+  std::unordered_set<const Value*> counts_;
 };
 
 /// `a / b`, if that is known to be whole.
@@ -87,6 +100,10 @@ Tensor group_of(const Tensor& tensor, std::size_t axis, std::int64_t run, std::i
 
 // Each gives the ways past a node, the most natural first, or throws an Obstacle.
 
+/// For a node that only computes numbers from the batch size. Nothing if this node does not.
+std::optional<Passage> pass_count(Node& node, const Trace& trace);
+/// Calls `find` while the node reads the old values of such numbers, and makes each passage keep it so.
+Passages with_old_counts(Node& node, const Trace& trace, const std::function<Passages()>& find);
 /// For any node without subgraphs.
 Passages pass(const Editor& editor, Node& node, const Trace& trace);
 /// Reshape, Flatten, Squeeze and Unsqueeze of a value with a batch.

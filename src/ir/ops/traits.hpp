@@ -49,29 +49,31 @@ inline constexpr Traits finds_positions = 1U << 15U;
 inline constexpr Traits reads_shape = 1U << 16U;
 /// The size of the result depends on the elements of the input.
 inline constexpr Traits data_dependent_size = 1U << 17U;
+/// Its last input is the shape of the result, or the factors by which that grows.
+inline constexpr Traits takes_shape = 1U << 18U;
 
 /// One of the `Reduce` operators.
-inline constexpr Traits reduction = 1U << 18U;
+inline constexpr Traits reduction = 1U << 19U;
 /// A reduction that returns a single element unchanged.
-inline constexpr Traits keeps_single_element = 1U << 19U;
+inline constexpr Traits keeps_single_element = 1U << 20U;
 /// Each element of the result is a sum of products.
-inline constexpr Traits sums_products = 1U << 20U;
+inline constexpr Traits sums_products = 1U << 21U;
 /// Its inputs are the data, a weight and an optional bias.
-inline constexpr Traits linear_layer = 1U << 21U;
-inline constexpr Traits recurrent = 1U << 22U;
+inline constexpr Traits linear_layer = 1U << 22U;
+inline constexpr Traits recurrent = 1U << 23U;
 
 /// It combines or reorders elements only along the axis in its attribute `axis`.
-inline constexpr Traits along_axis = 1U << 23U;
+inline constexpr Traits along_axis = 1U << 24U;
 /// It combines elements along the axis in its attribute `axis` and all later ones.
-inline constexpr Traits from_axis = 1U << 24U;
+inline constexpr Traits from_axis = 1U << 25U;
 /// `along_axis` since opset 13, and `from_axis` before.
-inline constexpr Traits softmax = 1U << 25U;
+inline constexpr Traits softmax = 1U << 26U;
 /// It treats the last two axes as matrices.
-inline constexpr Traits on_matrices = 1U << 26U;
+inline constexpr Traits on_matrices = 1U << 27U;
 /// Axis 0 of the first input is a batch of independent samples.
-inline constexpr Traits batch_first = 1U << 27U;
+inline constexpr Traits batch_first = 1U << 28U;
 /// An input or a result holds indices that count across the samples of a batch.
-inline constexpr Traits indexes_batch = 1U << 28U;
+inline constexpr Traits indexes_batch = 1U << 29U;
 
 }  // namespace trait
 
