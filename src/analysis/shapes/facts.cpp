@@ -1,6 +1,7 @@
 #include "analysis/shapes/facts.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/dim/relations.hpp"
 
@@ -11,11 +12,13 @@ Dim Facts::equate(Dim a, Dim b) {
   b = resolved(b);
   if (a == b) return a;
   if (is_plainer(b, a)) std::swap(a, b);
-  if (b.is_symbol() && std::ranges::count(a.symbols(), b) == 0) {
-    bindings_.emplace(b, a);
-    bound_.push_back(b);
-  }
+  if (b.is_symbol() && std::ranges::count(a.symbols(), b) == 0) bind(b, a);
   return a;
+}
+
+void Facts::bind(Dim symbol, Dim value) const {
+  Dim& slot = bindings_.try_emplace(symbol, symbol).first->second;
+  bound_.emplace_back(symbol, std::exchange(slot, value));
 }
 
 void Facts::note_size(Dim dim) {
@@ -24,7 +27,10 @@ void Facts::note_size(Dim dim) {
 
 Dim Facts::resolved(Dim dim) const {
   if (bindings_.empty() || dim.is_constant()) return dim;
-  for (auto found = bindings_.find(dim); found != bindings_.end(); found = bindings_.find(dim)) dim = found->second;
+  std::vector<Dim> chain;
+  for (; bindings_.contains(dim); dim = bindings_.at(dim)) chain.push_back(dim);
+  // Shortening the chain keeps a long run of equalities from taking quadratic time.
+  for (std::size_t index = 0; index + 1 < chain.size(); ++index) bind(chain[index], dim);
   if (dim.is_symbol() || std::ranges::none_of(dim.symbols(), [&](Dim symbol) { return bindings_.contains(symbol); })) {
     return dim;
   }
@@ -40,7 +46,11 @@ void Facts::resolve(Type& type) const {
 }
 
 Facts::Scope::~Scope() {
-  for (; facts_.bound_.size() > bound_; facts_.bound_.pop_back()) facts_.bindings_.erase(facts_.bound_.back());
+  for (; facts_.bound_.size() > bound_; facts_.bound_.pop_back()) {
+    const auto [symbol, earlier] = facts_.bound_.back();
+    facts_.bindings_.erase(symbol);
+    if (earlier != symbol) facts_.bindings_.emplace(symbol, earlier);
+  }
   for (; facts_.noted_.size() > noted_; facts_.noted_.pop_back()) facts_.sizes_.erase(facts_.noted_.back());
 }
 

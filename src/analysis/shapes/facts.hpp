@@ -38,10 +38,12 @@ class Facts {
   };
 
  private:
-  std::unordered_map<Dim, Dim> bindings_;
+  void bind(Dim symbol, Dim value) const;
+
+  mutable std::unordered_map<Dim, Dim> bindings_;
   std::unordered_set<Dim> sizes_;
-  /// The keys of the two above, in the order in which they were added.
-  std::vector<Dim> bound_;
+  /// The changes to the two above in order, for a Scope to undo. Each symbol comes with its earlier binding, or itself.
+  mutable std::vector<std::pair<Dim, Dim>> bound_;
   std::vector<Dim> noted_;
 };
 

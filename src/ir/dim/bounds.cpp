@@ -60,16 +60,18 @@ Interval quotient_bounds(Interval a, Interval b) {
 }
 
 /// Where intervals do not tell, tries again with an opaque term replaced by what bounds it, `depth` times over.
-/// `attempts` limits the total work, which would be cubic in the number of such terms.
-bool never_negative(Dim dim, int depth, int& attempts) {
+/// `budget` limits the total work, which would be cubic in the number of such terms.
+bool never_negative(Dim dim, int depth, std::int64_t& budget) {
   if (dim.lower_bound() >= 0) return true;
   if (dim.upper_bound() < 0 || depth == 0) return false;
-  const auto holds = [&](Dim other) { return never_negative(other, depth - 1, attempts); };
-  for (const Monomial& term : terms_of(dim)) {
+  const auto holds = [&](Dim other) { return never_negative(other, depth - 1, budget); };
+  const Polynomial terms = terms_of(dim);
+  for (const Monomial& term : terms) {
     if (term.factors.size() != 1) continue;
     const Dim::Expression& atom = *Dim::Expression::of(term.factors.front());
     if (atom.kind <= Kind::unknown) continue;
-    if (--attempts < 0) return false;
+    budget -= std::ssize(terms) * std::ssize(terms);
+    if (budget < 0) return false;
     const Dim scale = term.coefficient;
     const Dim rest = dim - scale * term.factors.front();
     const bool adds = term.coefficient > 0;
@@ -88,8 +90,8 @@ bool never_negative(Dim dim, int depth, int& attempts) {
 }
 
 bool never_negative(Dim dim) {
-  int attempts = 100;
-  return never_negative(dim, 3, attempts);
+  std::int64_t budget = 1000;
+  return never_negative(dim, 3, budget);
 }
 
 Dim commutative(Kind kind, Dim a, Dim b) { return sorts_before(a, b) ? opaque(kind, a, b) : opaque(kind, b, a); }
