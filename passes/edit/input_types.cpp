@@ -6,6 +6,7 @@
 #include "diagnostics/faults.hpp"
 #include "formats/input_spec.hpp"
 #include "ir/clone.hpp"
+#include "ir/ops/traits.hpp"
 #include "passes/edit/batch/batch.hpp"
 #include "passes/edit/lookup.hpp"
 #include "support/fail.hpp"
@@ -110,6 +111,50 @@ const Node* rigid_reshape(const Graph& graph) {
   return found;
 }
 
+using OldShapes = std::unordered_map<const Node*, Shape>;
+
+OldShapes shapes_of_first_inputs(const Graph& graph) {
+  OldShapes shapes;
+  walk(graph, [&](const Node& node) {
+    if (node.input(0) != nullptr && node.input(0)->type.shape) shapes.emplace(&node, *node.input(0)->type.shape);
+  });
+  return shapes;
+}
+
+/// Whether the node has a constant that an exporter may have computed from a size of its first input that has changed.
+bool keeps_old_size(const Node& node, const Shape& old) {
+  const std::optional<Shape>& now = node.input(0)->type.shape;
+  if (!now || now->size() != old.size() || node.signature().family != Signature::Family::onnx) return false;
+  // A pooling window over the whole input is what adaptive pooling becomes.
+  const auto* window = has_trait(node, trait::linear_layer) ? nullptr : node.attribute<Ints>("kernel_shape");
+  const Value* list = node.is("Slice")                      ? node.input(2)
+                      : has_trait(node, trait::takes_shape) ? node.input(node.signature().inputs.size() - 1)
+                                                            : nullptr;
+  const Shape sizes = list != nullptr ? list->type.contents.value_or(Shape()) : Shape();
+  for (std::size_t axis = 0; axis < old.size(); ++axis) {
+    if (!old[axis].is_constant() || old[axis] == (*now)[axis]) continue;
+    if (window != nullptr && axis >= 2 && axis - 2 < window->size() && old[axis] == (*window)[axis - 2]) return true;
+    if (node.is("Resize") && axis < sizes.size() && sizes[axis].is_constant()) return true;
+    // In a list of sizes, a 1 is mostly a new axis, and a size that another axis still has may be meant for that.
+    const auto explained = std::ranges::count(*now, old[axis]);
+    if (old[axis] != 1 && std::ranges::count(sizes, old[axis]) > explained) return true;
+  }
+  return false;
+}
+
+void require_no_old_sizes(const Editor& editor, const OldShapes& old_shapes) {
+  if (editor.context.assumes("constant-sizes")) return;
+  walk(editor.graph(), [&](const Node& node) {
+    const auto old = old_shapes.find(&node);
+    if (old == old_shapes.end() || !keeps_old_size(node, old->second)) return;
+    fail(Status::model,
+         "the input of {} changes from {} to {}, but the node has constant sizes that the exporter may have computed "
+         "from the old ones. Export the model again with these axes dynamic. If the constants are meant to stay, pass "
+         "--assume constant-sizes.",
+         place_of(node), shape_text(old->second), node.input(0)->type);
+  });
+}
+
 /// The model goes on computing in the dtype that it had.
 void retype(const Editor& editor, Value& input, DType dtype) {
   const DType old = std::exchange(input.type.dtype, dtype);
@@ -125,6 +170,7 @@ void apply(const Editor& editor, const edits::SetInputs& edit) {
   const Specs specs = read_specs(editor.graph(), edit.specs);
   const BatchAxes batch = changing_batch(editor.graph(), specs);
   const std::string why_no_batch = batch.empty() ? "" : try_freeing(editor, batch);
+  const OldShapes old_shapes = shapes_of_first_inputs(editor.graph());
   if (resize(editor.graph(), specs)) {
     const bool fits = editor.infer().empty();
     const Node* reshape = rigid_reshape(editor.graph());
@@ -134,8 +180,8 @@ void apply(const Editor& editor, const edits::SetInputs& edit) {
            "{} reshapes to {}, and so works only at the old sizes. Export the model again with these axes dynamic.",
            place_of(*reshape), shape_text(*reshape->output().type.shape));
     }
+    if (fits) require_no_old_sizes(editor, old_shapes);
     if (!why_no_batch.empty()) editor.report.note(fmt::format("The first axis was only resized, as {}", why_no_batch));
-    editor.report.note("A fixed size has changed. Whatever the exporter worked out from it stays as it was.");
   }
   for (const auto& [index, spec] : specs) {
     if (spec.dtype) retype(editor, *editor.graph().inputs()[index], *spec.dtype);

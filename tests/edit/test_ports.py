@@ -136,6 +136,24 @@ def test_fixed_sizes_change_only_where_the_graph_allows(edit):
     assert "node flat" in edit.refusal(1, flat, "--input", "x:[1,2,5]")
 
 
+@pytest.mark.parametrize(
+    ("node", "sizes", "kept"),
+    [
+        ("Resize(x, , , s)", [1, 2, 8, 8], (1, 2, 8, 8)),
+        ("Reshape(x, s)", [1, -1, 4, 4], (1, 8, 4, 4)),
+        ("Slice(x, zeros, s)", [1, 2, 4, 4], (1, 2, 4, 4)),
+        ("AveragePool<kernel_shape = [4, 4]>(x)", [], (1, 2, 5, 5)),
+    ],
+)
+def test_constants_that_may_come_from_the_old_sizes_need_an_assumption(node, sizes, kept, edit):
+    text = f"(float[1,2,4,4] x) => (float[?,?,?,?] y) {{ [baked] y = {node} }}"
+    model = parse(text, s=np.int64(sizes), zeros=np.zeros(4, np.int64))
+    message = edit.refusal(1, model, "--input", "x:[1,2,8,8]")
+    assert "node baked" in message and "--assume constant-sizes" in message
+    result = edit(model, "--input", "x:[1,2,8,8]", "--assume", "constant-sizes")
+    assert result.run(normal(1, 2, 8, 8))[0].shape == kept
+
+
 def test_a_first_axis_that_is_no_batch_is_only_resized(edit):
     result = edit(parse("(float[4] x) => (float[1] y) { y = ReduceSum(x) }"), "--input", "x:[n]")
     assert "only resized" in result.said

@@ -99,7 +99,7 @@ bool runs_at_other_sizes(const Editor& editor, const BatchAxes& axes) {
   const Graph& graph = *copy.graph;
   Shape freed;
   for (const auto& [index, axis] : axes) freed.push_back(std::exchange((*graph.inputs()[index]->type.shape)[axis], 2));
-  if (std::ranges::any_of(freed, &Dim::is_constant) || !editor.on(copy).infer().empty()) return false;
+  if (std::ranges::any_of(freed, &Dim::is_constant) || !Editor{copy, editor.context}.infer().empty()) return false;
   const auto drops_a_sample = [](const Node& node) {
     if (!node.is("Reshape") || !node.input(0)->type.shape || !node.output().type.shape) return false;
     return element_count(*node.input(0)->type.shape) == 2 * element_count(*node.output().type.shape);
@@ -126,9 +126,9 @@ void check_custom_nodes(const Editor& editor, Model old, const BatchAxes& axes, 
   const std::size_t count = count_custom_nodes(old);
   if (count == 0) return;
   Report unread;
-  lower(old, editor.rules, unread);
-  if (count_custom_nodes(old) < count)
-    free_batch({old, editor.rules, editor.options, unread, editor.joined}, axes, batch);
+  Context context(editor.options, unread);
+  lower(old, context);
+  if (count_custom_nodes(old) < count) free_batch({old, context}, axes, batch);
 }
 
 }  // namespace
