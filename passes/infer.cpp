@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "formats/input_spec.hpp"
+#include "ir/bodies.hpp"
 #include "ir/dim/relations.hpp"
 #include "passes/lower/placeholder_types.hpp"
 #include "pipeline/pass.hpp"
@@ -34,22 +35,13 @@ void resize_input(Graph& graph, const std::string& text) {
   type.shape = spec.shape;
 }
 
-/// Calls `visit` with the type of every input and result, in subgraphs too.
-void for_each_type(Graph& graph, const std::function<void(Type&)>& visit) {
-  walk_graphs(graph, [&](const Graph& each) {
-    for (Value* input : each.inputs()) visit(input->type);
-    for (const Node& node : each) {
-      for (Value* output : node.outputs()) visit(output->type);
-    }
-  });
-}
-
 /// A file can say that two sizes are equal only by name. These are the names that ONNX's own inference makes up.
 void name_fresh_sizes(Graph& graph) {
   std::unordered_set<Dim> taken;
-  for_each_type(graph, [&](const Type& type) {
+  for (Value* value : inputs_and_results(graph)) {
+    const Type& type = value->type;
     if (type.shape) std::ranges::copy_if(*type.shape, std::inserter(taken, taken.end()), &Dim::is_named);
-  });
+  }
   std::size_t count = 0;
   std::unordered_map<Dim, Dim> names;
   const auto named = [&](Dim size) {
@@ -59,12 +51,13 @@ void name_fresh_sizes(Graph& graph) {
       entry->second = Dim::symbol(fmt::format("unk__{}", count++));
     return entry->second;
   };
-  for_each_type(graph, [&](Type& type) {
-    if (!type.shape) return;
+  for (Value* value : inputs_and_results(graph)) {
+    Type& type = value->type;
+    if (!type.shape) continue;
     for (Dim& size : *type.shape) {
       if (!size.is_named()) size = follows_from_sizes(size) ? size.substitute(named) : named(size);
     }
-  });
+  }
 }
 
 std::string quoted_place(const Node& node) {

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <range/v3/range/conversion.hpp>
+#include <range/v3/view/filter.hpp>
 #include <unordered_set>
 
+#include "ir/bodies.hpp"
 #include "ir/dead_code.hpp"
 #include "ir/inline_functions.hpp"
 #include "ir/search.hpp"
@@ -40,19 +42,15 @@ Value& Editor::cast(Value& value, DType dtype, Node& position) const {
 }
 
 void for_each_type(Graph& graph, const std::function<void(Type&)>& visit) {
+  for (Value* value : inputs_and_results(graph)) visit(value->type);
   walk_graphs(graph, [&](Graph& each) {
-    for (Value* input : each.inputs()) visit(input->type);
-    for (const Node& node : each) {
-      for (Value* output : node.outputs()) visit(output->type);
-    }
     for (std::size_t index = 0; index < each.outputs().size(); ++index) visit(each.output_slot(index).declared);
   });
 }
 
 std::vector<Value*> fed_inputs(const Graph& graph) {
-  std::vector<Value*> fed = graph.inputs();
-  std::erase_if(fed, [](const Value* input) { return input->initializer() != nullptr; });
-  return fed;
+  return graph.inputs() | ranges::views::filter([](const Value* input) { return !input->initializer(); }) |
+         ranges::to_vector;
 }
 
 }  // namespace suture::editing

@@ -5,6 +5,7 @@
 
 #include "diagnostics/faults.hpp"
 #include "formats/input_spec.hpp"
+#include "ir/bodies.hpp"
 #include "ir/clone.hpp"
 #include "ir/ops/traits.hpp"
 #include "passes/edit/batch/batch.hpp"
@@ -101,14 +102,13 @@ bool resize(Graph& graph, const Specs& specs) {
 
 /// A Reshape to fixed sizes of what has none. Inference lets it pass, since one size works.
 const Node* rigid_reshape(const Graph& graph) {
-  const Node* found = nullptr;
-  walk(graph, [&](const Node& node) {
-    if (found != nullptr || !node.is("Reshape") || node.input(0) == nullptr || !node.input(0)->type.shape) return;
-    const Dim count = element_count(*node.input(0)->type.shape);
-    const auto& result = node.output().type.shape;
-    if (count.is_named() && !count.is_constant() && result && constant_sizes(*result)) found = &node;
-  });
-  return found;
+  for (const Node* node : all_nodes(graph)) {
+    if (!node->is("Reshape") || node->input(0) == nullptr || !node->input(0)->type.shape) continue;
+    const Dim count = element_count(*node->input(0)->type.shape);
+    const auto& result = node->output().type.shape;
+    if (count.is_named() && !count.is_constant() && result && constant_sizes(*result)) return node;
+  }
+  return nullptr;
 }
 
 using OldShapes = std::unordered_map<const Node*, Shape>;

@@ -3,6 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/filter.hpp>
+#include <range/v3/view/indices.hpp>
+#include <range/v3/view/transform.hpp>
 
 #include "diagnostics/faults.hpp"
 #include "ir/bodies.hpp"
@@ -28,11 +32,8 @@ std::vector<Value*> values_of(const Model& model) {
 
 template <class Named>
 std::vector<std::string> names_of(const std::vector<Named*>& items) {
-  std::vector<std::string> names;
-  for (const Named* item : items) {
-    if (!item->name.empty()) names.push_back(item->name);
-  }
-  return names;
+  return items | ranges::views::filter([](const Named* item) { return !item->name.empty(); }) |
+         ranges::views::transform(&Named::name) | ranges::to_vector;
 }
 
 /// The one that has the name, or null.
@@ -77,15 +78,12 @@ std::vector<std::string> value_names(const Graph& graph) {
 }
 
 std::vector<std::string> input_names(const Graph& graph) {
-  std::vector<std::string> names;
-  std::ranges::transform(graph.inputs(), std::back_inserter(names), &Value::name);
-  return names;
+  return graph.inputs() | ranges::views::transform(&Value::name) | ranges::to_vector;
 }
 
 std::vector<std::string> output_names(const Graph& graph) {
-  std::vector<std::string> names(graph.outputs().size());
-  for (std::size_t index = 0; index < names.size(); ++index) names[index] = graph.output_slot(index).name;
-  return names;
+  return ranges::views::indices(graph.outputs().size()) |
+         ranges::views::transform([&](std::size_t index) { return graph.output_slot(index).name; }) | ranges::to_vector;
 }
 
 Value& find_value(const Model& model, std::string_view name) {

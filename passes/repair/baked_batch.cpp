@@ -7,6 +7,7 @@
 
 #include "analysis/shapes/infer.hpp"
 #include "diagnostics/example_recorder.hpp"
+#include "ir/bodies.hpp"
 #include "ir/clone.hpp"
 #include "ir/dead_code.hpp"
 #include "ir/ops/traits.hpp"
@@ -70,12 +71,6 @@ void keep_batch(Node& reshape) {
   reshape.remove_attribute("allowzero");
 }
 
-std::vector<Node*> nodes_of(const Graph& graph) {
-  std::vector<Node*> nodes;
-  walk(graph, [&](Node& node) { nodes.push_back(&node); });
-  return nodes;
-}
-
 enum class Outcome : std::uint8_t {
   fails,
   /// It runs, but an output that is declared with the batch axis has a first size of 1.
@@ -115,7 +110,7 @@ bool only_changes_shapes(Node& reshape) {
 /// Makes each Reshape keep the batch that would lose it, and returns their positions in the order of `walk`.
 std::vector<std::size_t> keep_every_batch(Model& model, const Shape& batches) {
   std::vector<std::size_t> changed;
-  const std::vector<Node*> nodes = nodes_of(*model.graph);
+  const std::vector<Node*> nodes = all_nodes(*model.graph);
   for (std::size_t index = 0; index < nodes.size(); ++index) {
     Node& node = *nodes[index];
     if (reshapes_to_one(node)) {
@@ -134,7 +129,7 @@ std::vector<std::size_t> keep_every_batch(Model& model, const Shape& batches) {
 
 void repair_baked_batch(Model& model, bool is_independent, FaultLog& log) {
   const Shape batches = batch_sizes(*model.graph);
-  const std::vector<Node*> nodes = nodes_of(*model.graph);
+  const std::vector<Node*> nodes = all_nodes(*model.graph);
   const auto is_suspect = [](const Node* node) { return reshapes_to_one(*node); };
   if (batches.empty() || std::ranges::none_of(nodes, is_suspect)) return;
   const Outcome as_it_is = outcome_for_batch(model, batches, 3);

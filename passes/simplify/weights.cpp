@@ -1,19 +1,12 @@
 // Constants as initializers, one for each distinct tensor.
 #include <algorithm>
 
+#include "ir/constant.hpp"
 #include "passes/simplify/scoped_map.hpp"
 #include "passes/simplify/steps.hpp"
 
 namespace suture::simplification {
 namespace {
-
-std::optional<Tensor> known_tensor(const Value& value) {
-  if (const Tensor* tensor = value.constant()) return *tensor;
-  const Type& type = value.type;
-  const std::optional<Ints> numbers = type.contents && type.is_ranked() ? constant_sizes(*type.contents) : std::nullopt;
-  const std::optional<Ints> sizes = numbers ? constant_sizes(*type.shape) : std::nullopt;
-  return sizes ? std::optional(Tensor::from_ints(type.dtype, *sizes, *numbers)) : std::nullopt;
-}
 
 /// Of no more than the first bytes, where the tensor lies in a file: weights that differ nearly always do so there.
 std::size_t quick_digest(const Tensor& tensor) {

@@ -5,9 +5,7 @@
 namespace suture::graph {
 
 std::string literal_dtype(const Graph& graph, std::string_view op, const Inputs& inputs, std::size_t index) {
-  const Opsets& opsets = detail::State::of(graph).model().opsets;
-  const auto imported = opsets.find("");
-  const Signature* signature = onnx_signature(op, imported != opsets.end() ? imported->second : rule_opset);
+  const Signature* signature = onnx_signature(op, detail::State::of(graph).model().opset());
   const Parameter* own = signature != nullptr ? signature->input_at(index) : nullptr;
   if (own == nullptr) return {};
   if (own->dtypes.size() == 1) return std::string(format_as(own->dtypes.front()));

@@ -65,7 +65,7 @@ std::vector<Occurrence> Model::match(std::string_view pattern) const {
     };
     RuleSet rules;
     for (Rule& rule : language::compile_pattern(pattern, "pattern", record)) rules.add(std::move(rule));
-    const int opset = copy.opsets.contains("") ? copy.opsets.at("") : rule_opset;
+    const int opset = copy.opset();
     rewrite_greedily(*copy.graph, rules, {.context = {.target_opset = opset}}, report);
     return occurrences;
   });

@@ -54,7 +54,7 @@ void settle_names(ir::Model& model) {
 }
 
 ir::Value& passed_on(ir::Model& model, ir::Value& value) {
-  const int opset = model.opsets.contains("") ? model.opsets.at("") : rule_opset;
+  const int opset = model.opset();
   const Signature* identity = onnx_signature("Identity", opset);
   ir::Value& result = model.graph->append(identity ? *identity : *onnx_signature("Identity"), {&value}).output();
   result.type = value.type;

@@ -7,17 +7,12 @@
 namespace suture {
 
 /// The graphs that no other holds: the main one, and then the body of each function.
-inline std::vector<Graph*> bodies_of(const Model& model) {
-  std::vector<Graph*> bodies{model.graph.get()};
-  for (const Function& function : model.functions) bodies.push_back(function.body.get());
-  return bodies;
-}
-
+std::vector<Graph*> bodies_of(const Model& model);
 /// In subgraphs and functions too.
-inline std::size_t count_nodes(const Model& model) {
-  std::size_t count = 0;
-  for (Graph* body : bodies_of(model)) walk_graphs(*body, [&](const Graph& graph) { count += graph.node_count(); });
-  return count;
-}
+std::size_t count_nodes(const Model& model);
+/// The nodes of `graph` and of the graphs nested in it, in the order of `walk`.
+std::vector<Node*> all_nodes(const Graph& graph);
+/// The inputs of `graph` and the results of its nodes, and likewise for the graphs nested in it.
+std::vector<Value*> inputs_and_results(Graph& graph);
 
 }  // namespace suture

@@ -14,6 +14,14 @@ std::optional<Tensor> tensor_of(const AttributeValue& value) {
   return std::nullopt;
 }
 
+std::optional<Tensor> known_tensor(const Value& value) {
+  if (const Tensor* tensor = value.constant()) return *tensor;
+  const Type& type = value.type;
+  const std::optional<Ints> numbers = type.contents && type.is_ranked() ? constant_sizes(*type.contents) : std::nullopt;
+  const std::optional<Ints> sizes = numbers ? constant_sizes(*type.shape) : std::nullopt;
+  return sizes ? std::optional(Tensor::from_ints(type.dtype, *sizes, *numbers)) : std::nullopt;
+}
+
 void normalize_constant(Node& node) {
   if (!node.is("Constant") || node.attributes.size() != 1 || !node.attributes[0].name.starts_with("value_")) return;
   if (auto tensor = tensor_of(node.attributes[0].value)) node.attributes[0] = {"value", std::move(*tensor)};

@@ -24,25 +24,6 @@ const Signature& signature_of(const Function& function) {
   return open_signature(function.domain, function.name, function.overload);
 }
 
-/// Replaces the references to the attributes of `call` in a copy of a node of its function.
-void bind_attributes(Node& copy, const Node& call, const Function& function) {
-  for (const Attribute& attribute : std::vector(copy.attributes)) {
-    const auto* reference = std::get_if<AttributeReference>(&attribute.value);
-    if (reference == nullptr) continue;
-    const auto fallback = std::ranges::find(function.default_attributes, reference->name, &Attribute::name);
-    copy.remove_attribute(attribute.name);
-    if (const AttributeValue* given = call.attribute(reference->name)) {
-      copy.set_attribute(attribute.name, *given);
-    } else if (const Graph* graph = call.subgraph(reference->name)) {
-      ValueMap map;
-      copy.add_subgraph(attribute.name, clone(*graph, &copy.graph(), map));
-    } else if (fallback != function.default_attributes.end()) {
-      copy.set_attribute(attribute.name, fallback->value);
-    }
-  }
-  normalize_constant(copy);
-}
-
 class Inliner {
  public:
   explicit Inliner(Callees callees) : callees_(std::move(callees)) {}
@@ -116,6 +97,24 @@ bool is_from_pytorch(const Function& function) {
 }
 
 }  // namespace
+
+void bind_attributes(Node& copy, const Node& call, const Function& function) {
+  for (const Attribute& attribute : std::vector(copy.attributes)) {
+    const auto* reference = std::get_if<AttributeReference>(&attribute.value);
+    if (reference == nullptr) continue;
+    const auto fallback = std::ranges::find(function.default_attributes, reference->name, &Attribute::name);
+    copy.remove_attribute(attribute.name);
+    if (const AttributeValue* given = call.attribute(reference->name)) {
+      copy.set_attribute(attribute.name, *given);
+    } else if (const Graph* graph = call.subgraph(reference->name)) {
+      ValueMap map;
+      copy.add_subgraph(attribute.name, clone(*graph, &copy.graph(), map));
+    } else if (fallback != function.default_attributes.end()) {
+      copy.set_attribute(attribute.name, fallback->value);
+    }
+  }
+  normalize_constant(copy);
+}
 
 void inline_functions(Model& model, const std::function<bool(const Function&)>& chosen) {
   Callees callees;

@@ -7,6 +7,9 @@
 
 namespace suture {
 
+/// Replaces the references to the attributes of `call` in a copy of a node of its function.
+void bind_attributes(Node& copy, const Node& call, const Function& function);
+
 /// Puts its body in place of each call of a function that `chosen` picks, and then drops those functions. The nodes
 /// keep the opset of their function, so `legalize` must follow. Throws an Error if functions call each other without
 /// end.

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "ir/clone.hpp"
+#include "ir/constant.hpp"
 #include "ir/ops/traits.hpp"
 #include "ir/placeholder.hpp"
 #include "ir/search.hpp"
@@ -16,16 +17,6 @@
 
 namespace suture {
 namespace {
-
-/// The value's tensor, if that needs no run: it is a constant, or inference has worked it out.
-std::optional<Tensor> known_tensor(const Value& value) {
-  if (const Tensor* constant = value.constant()) return *constant;
-  const Type& type = value.type;
-  if (!type.contents || !type.is_ranked()) return std::nullopt;
-  const auto sizes = constant_sizes(*type.shape);
-  const auto numbers = constant_sizes(*type.contents);
-  return sizes && numbers ? std::optional(Tensor::from_ints(type.dtype, *sizes, *numbers)) : std::nullopt;
-}
 
 /// 0 if some size is not known or is 0.
 double total_elements(std::span<Value* const> values) {

@@ -4,6 +4,8 @@
 #include <range/v3/view/zip.hpp>
 
 #include "diagnostics/faults.hpp"
+#include "ir/bodies.hpp"
+#include "ir/placeholder.hpp"
 #include "passes/edit/batch/check.hpp"
 #include "passes/edit/batch/search.hpp"
 #include "passes/edit/lookup.hpp"
@@ -17,12 +19,10 @@ namespace {
 using namespace batching;
 
 void set_types(Graph& graph, const Trace& trace, Dim batch) {
-  const auto set = [&](Value* value) {
+  for (Value* value : inputs_and_results(graph)) {
     if (value->constant() == nullptr) value->type = trace.type_at(*value, trace.layout(value), batch);
-  };
+  }
   walk_graphs(graph, [&](Graph& each) {
-    std::ranges::for_each(each.inputs(), set);
-    for (const Node& node : each) std::ranges::for_each(node.outputs(), set);
     for (std::size_t index = 0; index < each.outputs().size(); ++index) {
       if (trace.layout(each.outputs()[index]) != nullptr) each.output_slot(index).declared.shape.reset();
     }
@@ -114,16 +114,14 @@ bool runs_at_other_sizes(const Editor& editor, const BatchAxes& axes) {
   return std::ranges::none_of(graph, drops_a_sample);
 }
 
-std::size_t count_custom_nodes(const Model& model) {
-  std::size_t count = 0;
-  walk(*model.graph, [&](const Node& node) { count += node.signature().family == Signature::Family::onnx ? 0 : 1; });
-  return count;
+std::ptrdiff_t count_custom_nodes(const Model& model) {
+  return std::ranges::count_if(all_nodes(*model.graph), [&](const Node* node) { return is_placeholder(model, *node); });
 }
 
 /// The shapes of a custom operator do not show whether it mixes samples, so the edit is also tried on what the rules
 /// say that it computes.
 void check_custom_nodes(const Editor& editor, Model old, const BatchAxes& axes, Dim batch) {
-  const std::size_t count = count_custom_nodes(old);
+  const std::ptrdiff_t count = count_custom_nodes(old);
   if (count == 0) return;
   Report unread;
   Context context(editor.options, unread);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/bodies.hpp"
 #include "rewrite/builder/builder.hpp"
 #include "rewrite/builder/shaping.hpp"
 
@@ -31,12 +32,7 @@ Val repeated(Val x, std::int64_t axis, std::int64_t traced, Val batch) {
 }  // namespace
 
 Trace::Trace(Graph& graph, std::int64_t traced, std::size_t input_axis) : traced_(traced), input_axis_(input_axis) {
-  walk_graphs(graph, [&](const Graph& each) {
-    for (const Value* input : each.inputs()) old_types_[input] = input->type;
-    for (const Node& node : each) {
-      for (const Value* output : node.outputs()) old_types_[output] = output->type;
-    }
-  });
+  for (const Value* value : inputs_and_results(graph)) old_types_[value] = value->type;
 }
 
 const Type& Trace::old_type(const Value& value) const {

@@ -3,6 +3,7 @@
 
 #include "analysis/shapes/handlers.hpp"
 #include "analysis/shapes/walker.hpp"
+#include "ir/bodies.hpp"
 
 namespace suture::inference {
 namespace {
@@ -107,31 +108,13 @@ class Invariants {
   std::unordered_set<Dim>& varying_;
 };
 
-/// The types that the values of a body had at first, so that a guess that proves wrong leaves no trace.
-class Snapshot {
- public:
-  explicit Snapshot(Graph& body) {
-    walk_graphs(body, [&](Graph& graph) {
-      for (Value* input : graph.inputs()) saved_.emplace_back(input, input->type);
-      for (const Node& node : graph) {
-        for (Value* output : node.outputs()) saved_.emplace_back(output, output->type);
-      }
-    });
-  }
-
-  void restore() const {
-    for (const auto& [value, type] : saved_) value->type = type;
-  }
-
- private:
-  std::vector<std::pair<Value*, Type>> saved_;
-};
-
 /// Infers a body whose inputs are `before`, the carried values and `after`, and whose outputs have the carried values
 /// from `first_carried` on. Gives the types of all its outputs.
 Types infer_to_fixpoint(Walker& walker, Graph& body, Invariants& carried, const Types& before, const Types& after,
                         std::size_t first_carried) {
-  const Snapshot snapshot(body);
+  // A round whose guess proves too narrow must leave no trace.
+  std::vector<std::pair<Value*, Type>> saved;
+  for (Value* value : inputs_and_results(body)) saved.emplace_back(value, value->type);
   const std::size_t known = walker.contradictions.size();
   while (true) {
     Types inputs = before;
@@ -139,7 +122,7 @@ Types infer_to_fixpoint(Walker& walker, Graph& body, Invariants& carried, const 
     inputs.insert(inputs.end(), after.begin(), after.end());
     Types outputs = walker.infer(body, std::move(inputs));
     if (!carried.widen(std::span(outputs).subspan(first_carried))) return outputs;
-    snapshot.restore();
+    for (const auto& [value, type] : saved) value->type = type;
     walker.contradictions.resize(known);
   }
 }

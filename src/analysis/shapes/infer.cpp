@@ -6,6 +6,7 @@
 #include "analysis/shapes/walker.hpp"
 #include "ir/clone.hpp"
 #include "ir/dim/relations.hpp"
+#include "ir/inline_functions.hpp"
 
 namespace suture {
 namespace inference {
@@ -55,18 +56,6 @@ void take_declared_type(const Node& node, Value& output) {
   Type& type = output.type;
   type.contents.reset();
   if (type.shape && has_sample_sizes(node, *type.shape)) type.shape = fresh_shape(type.shape->size());
-}
-
-void bind_attributes(Node& node, const Node& call, const Function& function) {
-  std::erase_if(node.attributes, [&](Attribute& attribute) {
-    const auto* reference = std::get_if<AttributeReference>(&attribute.value);
-    if (!reference) return false;
-    const auto fallback = std::ranges::find(function.default_attributes, reference->name, &Attribute::name);
-    const AttributeValue* value = call.attribute(reference->name);
-    if (!value && fallback != function.default_attributes.end()) value = &fallback->value;
-    if (value) attribute.value = *value;
-    return value == nullptr;
-  });
 }
 
 /// A copy of the body of `function`, with the attributes and the input types of one call.

@@ -1,7 +1,8 @@
 #include "analysis/shapes/site.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/indices.hpp>
 
 #include "ir/dim/relations.hpp"
 
@@ -88,9 +89,7 @@ std::optional<Ints> Site::integers(std::string_view name) const {
 
 std::optional<Ints> Site::axes_or_first(std::size_t count) const {
   if (has("axes")) return integers("axes");
-  Ints axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
+  return ranges::views::indices(count) | ranges::to<Ints>();
 }
 
 Dim Site::scalar(std::string_view name) const {

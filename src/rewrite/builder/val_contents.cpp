@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/constant.hpp"
 #include "ir/placeholder.hpp"
 #include "ir/search.hpp"
 #include "rewrite/builder/builder.hpp"
@@ -33,15 +34,9 @@ bool follows_from_constants(Value& value) {
 }
 
 std::optional<Tensor> constant_of(Value& value) {
-  if (const Tensor* tensor = value.constant()) return *tensor;
-  const Type& type = value.type;
-  if (type.contents && type.shape) {
-    const auto elements = constant_sizes(*type.contents);
-    const auto shape = constant_sizes(*type.shape);
-    if (elements && shape) return Tensor::from_ints(type.dtype, *shape, *elements);
-  }
+  if (std::optional<Tensor> tensor = known_tensor(value)) return tensor;
   const auto& evaluate = Builder::current().context().evaluate;
-  return evaluate && type.is_tensor() && follows_from_constants(value) ? evaluate(value) : std::nullopt;
+  return evaluate && value.type.is_tensor() && follows_from_constants(value) ? evaluate(value) : std::nullopt;
 }
 
 Tensor known(Val val) {
