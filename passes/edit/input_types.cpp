@@ -61,13 +61,13 @@ BatchAxes changing_batch(const Graph& graph, const Specs& specs) {
   return axes;
 }
 
-/// Gives the reason if the axes are no batch, and then changes nothing.
+/// If the axes are not a batch, changes nothing and returns the reason.
 std::string try_freeing(const Editor& editor, const BatchAxes& axes) try {
-  Model trial = clone(editor.model);
+  Model copy = clone(editor.model);
   Report report = editor.report;
   Context context(editor.options, report);
-  free_batch({trial, context}, axes, Dim::fresh());
-  editor.model = std::move(trial);
+  free_batch({copy, context}, axes, Dim::fresh());
+  editor.model = std::move(copy);
   editor.report = std::move(report);
   return "";
 } catch (const Error& error) {
@@ -100,7 +100,7 @@ bool resize(Graph& graph, const Specs& specs) {
   return has_moved;
 }
 
-/// A Reshape to fixed sizes of what has none. Inference lets it pass, since one size works.
+/// A Reshape of a dynamic tensor to fixed sizes. Inference accepts it, since it works at one size.
 const Node* rigid_reshape(const Graph& graph) {
   for (const Node* node : all_nodes(graph)) {
     if (!node->is("Reshape") || node->input(0) == nullptr || !node->input(0)->type.shape) continue;
@@ -155,7 +155,7 @@ void require_no_old_sizes(const Editor& editor, const OldShapes& old_shapes) {
   });
 }
 
-/// The model goes on computing in the dtype that it had.
+/// The input is cast back at once, so that the model computes as before.
 void retype(const Editor& editor, Value& input, DType dtype) {
   const DType old = std::exchange(input.type.dtype, dtype);
   if (old == dtype) return;

@@ -160,8 +160,8 @@ void match_opsets(const Editor& own, const Editor& other) {
 }
 
 /// What is left of the two interfaces must have distinct names. Those of the edited model stay.
-void part_names(const Graph& own, Graph& other, const std::set<std::string>& leaving_own,
-                const std::set<std::string>& leaving_other, Report& report) {
+void rename_clashing_ports(const Graph& own, Graph& other, const std::set<std::string>& leaving_own,
+                           const std::set<std::string>& leaving_other, Report& report) {
   std::set<std::string> taken;
   for (const auto& names : {input_names(own), output_names(own)}) {
     std::ranges::copy_if(names, std::inserter(taken, taken.end()),
@@ -244,7 +244,8 @@ void apply(const Editor& editor, const edits::Join& edit) {
     feeding.insert(first.output_slot(output).name);
     fed.insert(second.inputs()[input]->name);
   }
-  part_names(*model.graph, *other.graph, is_own_first ? feeding : fed, is_own_first ? fed : feeding, editor.report);
+  rename_clashing_ports(*model.graph, *other.graph, is_own_first ? feeding : fed, is_own_first ? fed : feeding,
+                        editor.report);
 
   std::unique_ptr<Graph> whole = chain(first, second, links);
   whole->name = model.graph->name;

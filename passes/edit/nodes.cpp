@@ -91,9 +91,9 @@ void set_constant_input(Node& node, std::size_t index, const edits::SetAttribute
   node.set_input(index, &node.graph().add_initializer("", tensor));
 }
 
-/// What ONNX Runtime has against the node alone, which is more than a schema tells. Sizes are left open, since later
+/// Why ONNX Runtime rejects the node alone; it checks more than the schema. Sizes are left open, since later
 /// edits may change them.
-std::string objection_to(const Node& node, const Opsets& opsets) try {
+std::string runtime_error_of(const Node& node, const Opsets& opsets) try {
   Model model{.opsets = opsets};
   ValueMap map;
   for (const Value* input : operands(node)) {
@@ -158,9 +158,10 @@ void apply(const Editor& editor, const edits::SetAttribute& edit) {
   if (!value)
     fail(Status::usage, "`{}` of {} takes {}, not {}", edit.name, place_of(node), wanted_by(parameter), edit.value);
   // Lists depend on each other, as `pads` and `kernel_shape` do, and the next edit may set the other.
-  const bool was_fine = declared != nullptr && !declared->is_list && objection_to(node, editor.model.opsets).empty();
+  const bool was_fine =
+      declared != nullptr && !declared->is_list && runtime_error_of(node, editor.model.opsets).empty();
   node.set_attribute(edit.name, *std::move(value));
-  if (const std::string objection = was_fine ? objection_to(node, editor.model.opsets) : ""; !objection.empty())
+  if (const std::string objection = was_fine ? runtime_error_of(node, editor.model.opsets) : ""; !objection.empty())
     fail(Status::model, "{} cannot have {} = {}. {}", place_of(node), edit.name, edit.value, objection);
 }
 

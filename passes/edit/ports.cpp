@@ -118,7 +118,7 @@ void apply(const Editor& editor, const edits::Rename& edit) {
     if (std::ranges::count(input_names(graph), edit.new_name) + std::ranges::count(output_names(graph), edit.new_name) >
         0)
       fail(Status::usage, "`{}` is the name of an input or output already. Rename that first.", edit.new_name);
-    // The writer finds it another.
+    // The writer generates a new name for it.
     holder->name.clear();
   }
   if (value.name == edit.name) value.name = edit.new_name;

@@ -4,7 +4,7 @@
 #include "pipeline/context.hpp"
 #include "rewrite/rule.hpp"
 
-// One function for each edit. Each finds the types inferred, and may leave them stale and nodes dead.
+// One function for each edit. Types are inferred before each; it may leave stale types and dead nodes.
 namespace suture::editing {
 
 struct Editor {

@@ -29,12 +29,12 @@ void set_types(Graph& graph, const Trace& trace, Dim batch) {
   });
 }
 
-void mend(const Editor& editor, const std::vector<Step>& steps, Value& input, std::size_t axis) {
+void apply_rewrites(const Editor& editor, const std::vector<Step>& steps, Value& input, std::size_t axis) {
   Builder builder(*editor.graph().begin(), {.target_opset = editor.opset()});
   builder.origin = std::make_shared<const Origin>(Origin{"", "dynamic_batch"});
   const Val batch = Val::of(&Val::of(&input).size(axis).value()).as_number();
-  for (const auto& [node, passage] : steps) {
-    for (const Mend& each : passage.mends) {
+  for (const auto& [node, choice] : steps) {
+    for (const Rewrite& each : choice.rewrites) {
       builder.move_to(*node);
       try {
         each(batch);
@@ -45,7 +45,7 @@ void mend(const Editor& editor, const std::vector<Step>& steps, Value& input, st
   }
 }
 
-/// The mended graph must give the sizes that the search has counted on.
+/// The rewritten graph must produce the sizes that the search expected.
 void require_planned_sizes(const Editor& editor, const Trace& trace, const std::vector<Step>& steps) {
   for (Value* input : editor.graph().inputs()) input->type = trace.type_at(*input, trace.layout(input), Trace::probe);
   for (const auto& [node, message] : editor.infer())
@@ -151,11 +151,11 @@ void free_batch(const Editor& editor, const BatchAxes& axes, Dim batch, bool kee
   old.graph = clone(graph, nullptr, twins);
   Trace trace(graph, *traced.constant(), first_axis);
   for (const auto& [index, axis] : axes) trace.set_layout(*graph.inputs()[index], Layout{axis});
-  const std::vector<Step> steps = find_way(editor, trace);
+  const std::vector<Step> steps = propagate_batch(editor, trace);
   // Sizes that are known would be built in as constants.
   set_types(graph, trace, batch);
   if (!keeps_nodes) {
-    mend(editor, steps, first, first_axis);
+    apply_rewrites(editor, steps, first, first_axis);
     require_planned_sizes(editor, trace, steps);
     set_types(graph, trace, batch);
   }
@@ -164,16 +164,17 @@ void free_batch(const Editor& editor, const BatchAxes& axes, Dim batch, bool kee
   editor.settle_opset();
   note_shared_axes(editor, trace);
 
-  const std::optional<std::string> obstacle = check_by_running(editor, old, twins, trace);
-  const bool assumes = std::ranges::any_of(steps, [&](const Step& step) {
-    return step.passage.assumes || (keeps_nodes && !step.passage.mends.empty() && step.passage.counts.empty());
+  const std::optional<std::string> why_not_run = check_by_running(editor, old, twins, trace);
+  const bool needs_run = std::ranges::any_of(steps, [&](const Step& step) {
+    return step.choice.needs_run || (keeps_nodes && !step.choice.rewrites.empty() && step.choice.counts.empty());
   });
-  if (obstacle && (assumes || editor.options.verify))
-    fail(Status::model, "the new batch size must be checked by a run, but {}", *obstacle);
-  if (obstacle) check_custom_nodes(editor, std::move(old), axes, batch);
+  if (why_not_run && (needs_run || editor.options.verify))
+    fail(Status::model, "the new batch size must be checked by a run, but {}", *why_not_run);
+  if (why_not_run) check_custom_nodes(editor, std::move(old), axes, batch);
   editor.report.note(
-      obstacle ? fmt::format("The new batch size was not checked by a run, as {}.", *obstacle)
-               : fmt::format("Checked at a batch size of {}: each sample gets the results that it had.", 3 * traced));
+      why_not_run
+          ? fmt::format("The new batch size was not checked by a run, as {}.", *why_not_run)
+          : fmt::format("Checked at a batch size of {}: each sample gets the results that it had.", 3 * traced));
 }
 
 void apply(const Editor& editor, const edits::DynamicBatch& edit) {

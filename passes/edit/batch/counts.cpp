@@ -45,37 +45,37 @@ bool is_scaled_shape(const Node& node, std::size_t index, const Trace& trace) {
 
 }  // namespace
 
-std::optional<Passage> pass_count(Node& node, const Trace& trace) {
+std::optional<Choice> through_count(Node& node, const Trace& trace) {
   const bool reads_batch = std::ranges::any_of(node.inputs(), [&](const Value* input) { return trace.layout(input); });
   const bool reads_count =
       std::ranges::any_of(node.inputs(), [&](const Value* input) { return input && trace.counts_batch(*input); });
   if (reads_batch ? !has_trait(node, trait::reads_shape) : !reads_count) return std::nullopt;
   if (node.signature().family != Signature::Family::onnx || is_random(node) || infer_node(node)) return std::nullopt;
-  Passage passage;
+  Choice choice;
   for (Value* output : node.outputs()) {
     const Type& old = trace.old_type(*output);
     if (!old.shape || old.shape != output->type.shape) return std::nullopt;
-    if (!old.contents || old.contents != output->type.contents) passage.counts.push_back(output);
+    if (!old.contents || old.contents != output->type.contents) choice.counts.push_back(output);
   }
-  if (!passage.counts.empty())
-    passage.mends.emplace_back([&node, &trace](Val batch) { build_old_counts(node, trace, batch); });
-  return passage;
+  if (!choice.counts.empty())
+    choice.rewrites.emplace_back([&node, &trace](Val batch) { build_old_counts(node, trace, batch); });
+  return choice;
 }
 
-Passages with_old_counts(Node& node, const Trace& trace, const std::function<Passages()>& find) {
-  Graph stand_ins;
+Choices with_old_counts(Node& node, const Trace& trace, const std::function<Choices()>& find) {
+  Graph temporaries;
   const boost::scope::scope_exit restore(
       [&node, inputs = std::vector(node.inputs().begin(), node.inputs().end())] { node.set_inputs(inputs); });
-  std::vector<Mend> mends;
+  std::vector<Rewrite> rewrites;
   for (std::size_t index = 0; index < node.inputs().size(); ++index) {
     const Value* count = node.input(index);
     if (count == nullptr || !trace.counts_batch(*count) || is_scaled_shape(node, index, trace)) continue;
-    node.set_input(index, &stand_ins.add_input(count->name, trace.old_type(*count)));
-    mends.emplace_back([&node, &trace, index, count](Val) { node.set_input(index, trace.old_counts.at(count)); });
+    node.set_input(index, &temporaries.add_input(count->name, trace.old_type(*count)));
+    rewrites.emplace_back([&node, &trace, index, count](Val) { node.set_input(index, trace.old_counts.at(count)); });
   }
-  Passages passages = find();
-  for (Passage& passage : passages) passage.mends.insert(passage.mends.begin(), mends.begin(), mends.end());
-  return passages;
+  Choices choices = find();
+  for (Choice& choice : choices) choice.rewrites.insert(choice.rewrites.begin(), rewrites.begin(), rewrites.end());
+  return choices;
 }
 
 }  // namespace suture::editing::batching

@@ -10,7 +10,7 @@ namespace suture::editing::batching {
 namespace {
 
 /// `coordinate` is the place in the last axis of the indices that runs along the batch axis; Gather has none.
-Mend reindex(Node& node, const Layout& data, const Layout& indices, std::optional<std::size_t> coordinate) {
+Rewrite reindex(Node& node, const Layout& data, const Layout& indices, std::optional<std::size_t> coordinate) {
   return [&node, data, indices, coordinate](Val batch) {
     const Val old = Val::of(node.input(1));
     const Val given = old.to(DType::int64);
@@ -34,24 +34,24 @@ Mend reindex(Node& node, const Layout& data, const Layout& indices, std::optiona
 }
 
 /// The ways to give the indices a batch. `finish` adds the rest, and says whether it could.
-Passages by_indices(Node& node, const Trace& trace, const Layout& data, std::optional<std::size_t> coordinate,
-                    const std::function<bool(Passage&, const Layout& indices)>& finish) {
-  Passages passages;
+Choices by_indices(Node& node, const Trace& trace, const Layout& data, std::optional<std::size_t> coordinate,
+                   const std::function<bool(Choice&, const Layout& indices)>& finish) {
+  Choices choices;
   const Value& indices = *node.input(1);
-  if (trace.blocks(*node.input(0), data.axis) != data) return passages;
+  if (trace.blocks(*node.input(0), data.axis) != data) return choices;
   for (const Layout& layout : trace.possible_layouts(indices)) {
     if (coordinate && layout.axis + 1 == trace.old_shape(indices).size()) continue;
     if (trace.blocks(indices, layout.axis) != layout) continue;
-    Passage passage{.assumes = trace.traced() > 1};
-    if (trace.layout(&indices) == nullptr) passage.mends.push_back(trace.repeat({&node, 1}, layout));
-    if (!finish(passage, layout)) continue;
-    passage.mends.push_back(reindex(node, data, layout, coordinate));
-    passages.push_back(std::move(passage));
+    Choice choice{.needs_run = trace.traced() > 1};
+    if (trace.layout(&indices) == nullptr) choice.rewrites.push_back(trace.repeat({&node, 1}, layout));
+    if (!finish(choice, layout)) continue;
+    choice.rewrites.push_back(reindex(node, data, layout, coordinate));
+    choices.push_back(std::move(choice));
   }
-  return passages;
+  return choices;
 }
 
-std::optional<Passages> pass_gather(Node& node, const Trace& trace) {
+std::optional<Choices> through_gather(Node& node, const Trace& trace) {
   const Layout* data = trace.layout(node.input(0));
   if (data == nullptr) return std::nullopt;
   const bool is_nd = node.is("GatherND");
@@ -62,40 +62,40 @@ std::optional<Passages> pass_gather(Node& node, const Trace& trace) {
       is_nd ? skipped == 0 && less(data->axis, trace.old_shape(*node.input(1)).back()) == true : axis == data->axis;
   if (!is_along_batch) return std::nullopt;
   return by_indices(node, trace, *data, is_nd ? std::optional(data->axis) : std::nullopt,
-                    [&](Passage& passage, const Layout& indices) {
-                      passage.layouts.push_back({&node.output(), {(is_nd ? 0 : axis) + indices.axis, indices.run}});
+                    [&](Choice& choice, const Layout& indices) {
+                      choice.layouts.push_back({&node.output(), {(is_nd ? 0 : axis) + indices.axis, indices.run}});
                       return true;
                     });
 }
 
-std::optional<Passages> pass_scatter(Node& node, const Trace& trace) {
+std::optional<Choices> through_scatter(Node& node, const Trace& trace) {
   if (std::ranges::none_of(node.inputs(), [&](const Value* input) { return trace.layout(input); })) return std::nullopt;
   const Shape& indices = trace.old_shape(*node.input(1));
   const auto depth = static_cast<std::size_t>(indices.back().constant().value_or(0));
-  Passages passages;
+  Choices choices;
   for (const Layout& data : trace.possible_layouts(*node.input(0))) {
-    const auto finish = [&](Passage& passage, const Layout& updates) {
-      passage.layouts.emplace_back(&node.output(), data);
-      return trace.supply(passage, {&node, 0}, data) && trace.supply(passage, {&node, 2}, updates);
+    const auto finish = [&](Choice& choice, const Layout& updates) {
+      choice.layouts.emplace_back(&node.output(), data);
+      return trace.supply(choice, {&node, 0}, data) && trace.supply(choice, {&node, 2}, updates);
     };
     if (data.axis < depth) {
-      std::ranges::move(by_indices(node, trace, data, data.axis, finish), std::back_inserter(passages));
-    } else if (Passage passage; depth > 0 && trace.layout(node.input(1)) == nullptr &&
-                                finish(passage, {indices.size() - 1 + data.axis - depth, data.run})) {
-      passages.push_back(std::move(passage));
+      std::ranges::move(by_indices(node, trace, data, data.axis, finish), std::back_inserter(choices));
+    } else if (Choice choice; depth > 0 && trace.layout(node.input(1)) == nullptr &&
+                              finish(choice, {indices.size() - 1 + data.axis - depth, data.run})) {
+      choices.push_back(std::move(choice));
     }
   }
-  return passages;
+  return choices;
 }
 
 }  // namespace
 
-std::optional<Passages> pass_indexed(Node& node, const Trace& trace) {
-  const auto passages = node.is("ScatterND")                       ? pass_scatter(node, trace)
-                        : node.is("Gather") || node.is("GatherND") ? pass_gather(node, trace)
-                                                                   : std::nullopt;
-  if (passages && passages->empty()) throw Obstacle{"picks out single samples"};
-  return passages;
+std::optional<Choices> through_indexed(Node& node, const Trace& trace) {
+  const auto choices = node.is("ScatterND")                       ? through_scatter(node, trace)
+                       : node.is("Gather") || node.is("GatherND") ? through_gather(node, trace)
+                                                                  : std::nullopt;
+  if (choices && choices->empty()) throw Blocked{"picks out single samples"};
+  return choices;
 }
 
 }  // namespace suture::editing::batching

@@ -1,5 +1,5 @@
-// How the batch passes most operators: inference tells which axis of a result has it. What inference cannot tell is
-// listed here: the axes along which an operator mixes elements, and the inputs that must have the batch together.
+// For most operators, shape inference finds the axis of the result that holds the batch. This file adds what shapes do
+// not show: the axes along which an operator mixes elements, and the inputs that must have the batch together.
 
 #include <fmt/format.h>
 
@@ -64,8 +64,8 @@ std::optional<std::size_t> partner_axis(const Node& node, const Trace& trace, st
   return std::nullopt;
 }
 
-/// Supplies the inputs that need a batch and have none, and gives them the types that they will have.
-void supply_partners(Passage& passage, Node& node, const Trace& trace, std::size_t source, Graph& stand_ins,
+/// Plans to repeat each input that needs a batch and has none, and puts a value of the repeated type in `inputs`.
+void supply_partners(Choice& choice, Node& node, const Trace& trace, std::size_t source, Graph& temporaries,
                      std::vector<Value*>& inputs) {
   const Layout& layout = *trace.layout(node.input(source));
   for (std::size_t index = 0; index < node.inputs().size(); ++index) {
@@ -73,63 +73,61 @@ void supply_partners(Passage& passage, Node& node, const Trace& trace, std::size
     if (input == nullptr || index == source) continue;
     const std::optional<std::size_t> axis = partner_axis(node, trace, source, layout.axis, index);
     if (const Layout* own = trace.layout(input)) {
-      if (own->run != layout.run) throw Obstacle{"joins values that hold the samples in different orders"};
+      if (own->run != layout.run) throw Blocked{"joins values that hold the samples in different orders"};
       // Where inputs are broadcast, inference finds this and says more.
       if (axis && axis != own->axis && !has_trait(node, trait::broadcasts))
-        throw Obstacle{
-            fmt::format("needs the batch in axis {} of `{}`, not in axis {}", *axis, input->name, own->axis)};
+        throw Blocked{fmt::format("needs the batch in axis {} of `{}`, not in axis {}", *axis, input->name, own->axis)};
       continue;
     }
     if (!axis) continue;
     const Layout wanted{*axis, layout.run};
-    if (!trace.supply(passage, {&node, index}, wanted))
-      throw Obstacle{fmt::format("reads `{}`: {}, which is fixed and cannot be repeated for each sample", input->name,
-                                 trace.old_type(*input))};
-    inputs[index] = &stand_ins.add_input("", trace.type_at(*input, &wanted, Trace::probe));
+    if (!trace.supply(choice, {&node, index}, wanted))
+      throw Blocked{fmt::format("reads `{}`: {}, which is fixed and cannot be repeated for each sample", input->name,
+                                trace.old_type(*input))};
+    inputs[index] = &temporaries.add_input("", trace.type_at(*input, &wanted, Trace::probe));
   }
 }
 
-/// Gives the results their types at the probing size, as if the node read `inputs`.
+/// Infers the results at the probe size, as if the node read `inputs`.
 void infer_with(const Editor& editor, Node& node, std::vector<Value*> inputs) {
   const std::vector<Value*> own(node.inputs().begin(), node.inputs().end());
   node.set_inputs(std::move(inputs));
   const bool is_known = node.signature().family == Signature::Family::onnx || infer_by_lowering(node, editor.options);
-  const std::optional<std::string> misfit = infer_node(node);
+  const std::optional<std::string> contradiction = infer_node(node);
   node.set_inputs(own);
   if (!is_known)
-    throw Obstacle{"is a custom operator. Say what it computes in a file of rules, and pass that with --rules"};
-  if (misfit) throw Obstacle{fmt::format("would fail at a batch size of {}: {}", Trace::probe, *misfit)};
+    throw Blocked{"is a custom operator. Say what it computes in a file of rules, and pass that with --rules"};
+  if (contradiction) throw Blocked{fmt::format("would fail at a batch size of {}: {}", Trace::probe, *contradiction)};
 }
 
 /// The one axis of a result that has grown with the batch.
 std::optional<std::size_t> grown_axis(const Value& output, const Trace& trace) {
   const std::optional<Shape>& old = trace.old_type(output).shape;
   if (!old || !output.type.shape) return std::nullopt;
-  if (old->size() != output.type.shape->size()) throw Obstacle{"gives a rank that depends on the batch size"};
+  if (old->size() != output.type.shape->size()) throw Blocked{"gives a rank that depends on the batch size"};
   std::optional<std::size_t> grown;
   for (std::size_t axis = 0; axis < old->size(); ++axis) {
     const Dim before = (*old)[axis];
     const Dim after = (*output.type.shape)[axis];
     if (before == after) continue;
     if (after * trace.traced() == before * Trace::probe) {
-      if (std::exchange(grown, axis)) throw Obstacle{"combines each sample with every other"};
+      if (std::exchange(grown, axis)) throw Blocked{"combines each sample with every other"};
     } else if (equal(before, after) == false) {
-      throw Obstacle{"treats some positions along the batch axis differently from others"};
+      throw Blocked{"treats some positions along the batch axis differently from others"};
     }
   }
   return grown;
 }
 
-Passages pass_by_inference(const Editor& editor, Node& node, const Trace& trace, std::optional<std::size_t> source) {
-  Passage passage;
-  Graph stand_ins;
+Choices through_inferred(const Editor& editor, Node& node, const Trace& trace, std::optional<std::size_t> source) {
+  Choice choice;
+  Graph temporaries;
   std::vector<Value*> inputs(node.inputs().begin(), node.inputs().end());
-  if (source) supply_partners(passage, node, trace, *source, stand_ins, inputs);
+  if (source) supply_partners(choice, node, trace, *source, temporaries, inputs);
   const Layout* from = source ? trace.layout(node.input(*source)) : nullptr;
   if (from != nullptr && (*source == 0 || inputs[0] != node.input(0))) {
     const std::size_t axis = *source == 0 ? from->axis : *partner_axis(node, trace, *source, from->axis, 0);
-    if (mixes(node, trace, axis))
-      throw Obstacle{fmt::format("works along axis {}, and so would mix the samples", axis)};
+    if (mixes(node, trace, axis)) throw Blocked{fmt::format("works along axis {}, and so would mix the samples", axis)};
   }
   infer_with(editor, node, std::move(inputs));
 
@@ -138,37 +136,37 @@ Passages pass_by_inference(const Editor& editor, Node& node, const Trace& trace,
     if (from == nullptr) {
       // Made from the batch size alone, like `zeros(batch, 4)`.
       if (const auto layout = axis ? trace.blocks(*output, *axis) : std::nullopt)
-        passage.layouts.emplace_back(output, *layout);
+        choice.layouts.emplace_back(output, *layout);
       continue;
     }
     if (output->uses().empty()) continue;
     const Shape& shape = trace.old_shape(*output);
     if (!axis || has_trait(node, trait::indexes_batch) || (node.is("MaxPool") && output->index() == 1))
-      throw Obstacle{"gives one result for all the samples together"};
+      throw Blocked{"gives one result for all the samples together"};
     const bool may_lengthen = node.is("Concat") || node.is("Tile");
     if (!may_lengthen && shape[*axis] != trace.old_shape(*node.input(*source))[from->axis])
-      throw Obstacle{"changes the length of the batch axis"};
-    passage.layouts.push_back({output, {*axis, from->run}});
+      throw Blocked{"changes the length of the batch axis"};
+    choice.layouts.push_back({output, {*axis, from->run}});
   }
-  return {passage};
+  return {choice};
 }
 
 }  // namespace
 
-Passages pass(const Editor& editor, Node& node, const Trace& trace) {
+Choices through_node(const Editor& editor, Node& node, const Trace& trace) {
   std::optional<std::size_t> source;
   for (std::size_t index = node.inputs().size(); index-- > 0;) {
     if (trace.layout(node.input(index)) != nullptr) source = index;
   }
   if (has_trait(node, trait::reads_shape) || (node.is("CastLike") && source != 0)) source.reset();
-  if (!source && node.signature().family != Signature::Family::onnx) return {Passage{}};
-  if (source == 0 && has_trait(node, trait::reshapes)) return pass_reshape(node, trace);
-  if (auto passages = pass_sized(node, trace)) return *std::move(passages);
-  if (auto passages = pass_indexed(node, trace)) return *std::move(passages);
-  Passages passages = pass_by_inference(editor, node, trace, source);
-  if (is_random(node) && passages.front().layouts.empty())
-    throw Obstacle{"draws a fixed number of random values, which all the samples would share"};
-  return passages;
+  if (!source && node.signature().family != Signature::Family::onnx) return {Choice{}};
+  if (source == 0 && has_trait(node, trait::reshapes)) return through_reshape(node, trace);
+  if (auto choices = through_sized(node, trace)) return *std::move(choices);
+  if (auto choices = through_indexed(node, trace)) return *std::move(choices);
+  Choices choices = through_inferred(editor, node, trace, source);
+  if (is_random(node) && choices.front().layouts.empty())
+    throw Blocked{"draws a fixed number of random values, which all the samples would share"};
+  return choices;
 }
 
 }  // namespace suture::editing::batching

@@ -1,6 +1,6 @@
 // A reshape keeps the order of the elements, and so the distance from one sample to the next. The batch can go to each
 // axis of the result that spans this distance. Several may: `[seq, 1, 64]` as `[seq, 8, 8]` has the batch with `seq` or
-// with the heads, and only later nodes tell which.
+// with the heads, and later nodes decide which.
 
 #include <fmt/format.h>
 
@@ -57,7 +57,7 @@ void set_target(Node& node, const Trace& trace, std::size_t batch_axis, Val batc
     target.push_back(size.value_or(-1));
   }
   Val& own = target[batch_axis];
-  if (has_rest && own.is(-1)) decline("has two sizes that cannot be told apart");
+  if (has_rest && own.is(-1)) decline("has two sizes that cannot be distinguished");
   own = has_rest ? floor_div(own, trace.traced()) * batch : Val(-1);
   node.set_signature(*onnx_signature("Reshape"));
   node.attributes.clear();
@@ -78,7 +78,7 @@ Val swap_with_batch(Val x, const Sides& sides, Val batch, bool to_front) {
 
 /// With one sample, a transpose of the batch axis moves nothing, and simplifiers turn it into a reshape. This undoes
 /// that.
-std::optional<Passage> transposing(Node& node, const Trace& trace, std::size_t axis) {
+std::optional<Choice> transposing(Node& node, const Trace& trace, std::size_t axis) {
   const Shape& input = trace.old_shape(*node.input(0));
   const Shape& result = trace.old_shape(node.output());
   const Layout& layout = *trace.layout(node.input(0));
@@ -89,12 +89,12 @@ std::optional<Passage> transposing(Node& node, const Trace& trace, std::size_t a
   for (const auto& [before, after] : {from, to}) {
     if (!before.is_constant() && !after.is_constant()) return std::nullopt;
   }
-  const auto mend = [&node, &trace, axis, from, to](Val batch) {
+  const auto rewrite = [&node, &trace, axis, from, to](Val batch) {
     set_target(node, trace, axis, batch);
     const Val in_front = swap_with_batch(Val::of(node.input(0)), from, batch, true);
     node.set_input(0, &swap_with_batch(in_front, to, batch, false).value());
   };
-  return Passage{{{&node.output(), Layout{axis}}}, {mend}};
+  return Choice{{{&node.output(), Layout{axis}}}, {rewrite}};
 }
 
 /// From the most to the least likely way that the model's author had the batch.
@@ -102,7 +102,7 @@ enum class Preference : std::uint8_t { computed, alone_as_is, alone, moved_to_us
 
 }  // namespace
 
-Passages pass_reshape(Node& node, const Trace& trace) {
+Choices through_reshape(Node& node, const Trace& trace) {
   Value& output = node.output();
   const Shape& input = trace.old_shape(*node.input(0));
   const Shape& result = trace.old_shape(output);
@@ -117,33 +117,33 @@ Passages pass_reshape(Node& node, const Trace& trace) {
   const bool runs = !infer_node(node) && !squeezes_all;
   const bool is_computed = node.is("Reshape") && node.input(1) != nullptr && trace.counts_batch(*node.input(1));
 
-  std::multimap<Preference, Passage> ranked;
+  std::multimap<Preference, Choice> ranked;
   for (const Layout& layout : layouts) {
     using enum Preference;
     const bool is_alone = result[layout.axis] == trace.traced();
-    Passage passage{{{&output, layout}}};
+    Choice choice{{{&output, layout}}};
     if (runs && output.type.shape == trace.type_at(output, &layout, Trace::probe).shape) {
       // In a fixed target such as [1, -1], it is the first 1 that was the batch.
       ranked.emplace(is_computed          ? computed
                      : !is_alone          ? merged_as_is
                      : node.is("Reshape") ? alone
                                           : alone_as_is,
-                     passage);
+                     choice);
     } else {
-      passage.mends.emplace_back([&node, &trace, layout](Val batch) { set_target(node, trace, layout.axis, batch); });
-      ranked.emplace(is_alone ? alone : merged, passage);
+      choice.rewrites.emplace_back([&node, &trace, layout](Val batch) { set_target(node, trace, layout.axis, batch); });
+      ranked.emplace(is_alone ? alone : merged, choice);
     }
   }
   for (std::size_t axis = 0; axis < result.size(); ++axis) {
-    const auto passage =
+    const auto choice =
         std::ranges::count(layouts, axis, &Layout::axis) == 0 ? transposing(node, trace, axis) : std::nullopt;
     const bool is_usual = axis == 0 || axis == trace.input_axis();
-    if (passage) ranked.emplace(is_usual ? Preference::moved_to_usual : Preference::moved, *passage);
+    if (choice) ranked.emplace(is_usual ? Preference::moved_to_usual : Preference::moved, *choice);
   }
-  if (ranked.empty()) throw Obstacle{fmt::format("gives {}, which has no place for the batch", shape_text(result))};
-  Passages passages;
-  for (auto& [preference, passage] : ranked) passages.push_back(std::move(passage));
-  return passages;
+  if (ranked.empty()) throw Blocked{fmt::format("gives {}, which has no place for the batch", shape_text(result))};
+  Choices choices;
+  for (auto& [preference, choice] : ranked) choices.push_back(std::move(choice));
+  return choices;
 }
 
 }  // namespace suture::editing::batching

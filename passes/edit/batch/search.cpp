@@ -1,5 +1,5 @@
-// Takes the most natural passage at each node. At an obstacle, it goes back to the latest choice that the node's
-// inputs depend on, past all those that have nothing to do with it.
+// A search with conflict-directed backjumping. It takes the most likely choice at each node. Where the batch cannot
+// pass a node, it returns to the latest choice that the inputs of that node depend on.
 
 #include "passes/edit/batch/search.hpp"
 
@@ -12,14 +12,14 @@
 namespace suture::editing::batching {
 namespace {
 
-/// A node with subgraphs has two, with the stations of its subgraphs between them.
-struct Station {
+/// One step of the search. A node with subgraphs is visited twice: before them and after them.
+struct Visit {
   Node* node;
   bool is_entry = false;
-  Passages passages;
+  Choices choices;
   std::size_t chosen = 0;
-  /// The earlier choices that had a part in the failures of its passages.
-  std::set<std::size_t> culprits;
+  /// The earlier choices that contributed to the failure of its own.
+  std::set<std::size_t> conflicts;
 
   std::vector<Value*> defined() const {
     std::vector<Value*> values;
@@ -43,101 +43,102 @@ struct Station {
 
 class Search {
  public:
-  Search(const Editor& editor, Trace& trace) : editor_(editor), trace_(trace) { add_stations(editor.graph()); }
+  Search(const Editor& editor, Trace& trace) : editor_(editor), trace_(trace) { add_visits(editor.graph()); }
 
   std::vector<Step> run() {
-    std::size_t fuel = 20'000 + (20 * stations_.size());
+    std::size_t budget = 20'000 + (20 * visits_.size());
     std::optional<std::pair<std::size_t, std::string>> furthest;
-    for (std::size_t at = 0; at < stations_.size(); ++at, fuel -= fuel > 0 ? 1 : 0) {
+    for (std::size_t at = 0; at < visits_.size(); ++at, budget -= budget > 0 ? 1 : 0) {
       try {
-        open(stations_[at]);
-      } catch (const Obstacle& obstacle) {
-        if (!furthest || at > furthest->first) furthest = {at, obstacle.reason};
-        const std::optional<std::size_t> choice = fuel > 0 ? next_choice(at) : std::nullopt;
-        if (!choice) refuse(*stations_[furthest->first].node, furthest->second);
+        open(visits_[at]);
+      } catch (const Blocked& blocked) {
+        if (!furthest || at > furthest->first) furthest = {at, blocked.reason};
+        const std::optional<std::size_t> choice = budget > 0 ? next_choice(at) : std::nullopt;
+        if (!choice) refuse(*visits_[furthest->first].node, furthest->second);
         at = *choice;
       }
       take(at);
     }
     std::vector<Step> steps;
-    steps.reserve(stations_.size());
-    for (Station& station : stations_) steps.push_back({station.node, std::move(station.passages[station.chosen])});
+    steps.reserve(visits_.size());
+    for (Visit& visit : visits_) steps.push_back({visit.node, std::move(visit.choices[visit.chosen])});
     return steps;
   }
 
  private:
-  void add_stations(const Graph& graph) {
+  void add_visits(const Graph& graph) {
     for (Node& node : graph) {
-      if (!node.subgraphs().empty()) stations_.push_back({&node, true});
-      for (const Subgraph& inner : node.subgraphs()) add_stations(*inner.graph);
-      stations_.push_back({&node});
+      if (!node.subgraphs().empty()) visits_.push_back({&node, true});
+      for (const Subgraph& inner : node.subgraphs()) add_visits(*inner.graph);
+      visits_.push_back({&node});
     }
-    stations_.push_back({&graph.exit()});
+    visits_.push_back({&graph.exit()});
   }
 
-  void open(Station& station) {
-    Node& node = *station.node;
-    if (station.is_entry) {
-      station.passages = with_old_counts(node, trace_, [&] { return enter(node, trace_); });
+  void open(Visit& visit) {
+    Node& node = *visit.node;
+    if (visit.is_entry) {
+      visit.choices = with_old_counts(node, trace_, [&] { return enter(node, trace_); });
     } else if (!node.subgraphs().empty()) {
-      station.passages = leave(node, trace_);
-    } else if (std::optional<Passage> passage = pass_count(node, trace_)) {
-      station.passages = {*std::move(passage)};
+      visit.choices = leave(node, trace_);
+    } else if (std::optional<Choice> choice = through_count(node, trace_)) {
+      visit.choices = {*std::move(choice)};
     } else {
-      station.passages =
-          with_old_counts(node, trace_, [&] { return node.is_exit() ? Passages(1) : pass(editor_, node, trace_); });
+      visit.choices = with_old_counts(
+          node, trace_, [&] { return node.is_exit() ? Choices(1) : through_node(editor_, node, trace_); });
     }
-    station.chosen = 0;
-    station.culprits.clear();
+    visit.chosen = 0;
+    visit.conflicts.clear();
   }
 
-  std::set<std::size_t> choices_behind(const Station& station) const {
-    std::set<std::size_t> choices;
-    for (const Value* value : station.read()) {
-      if (const auto found = latest_choices_.find(value); found != latest_choices_.end())
-        choices.insert(found->second.begin(), found->second.end());
+  /// The latest visits with several choices that the inputs of this one depend on.
+  std::set<std::size_t> forks_behind(const Visit& visit) const {
+    std::set<std::size_t> forks;
+    for (const Value* value : visit.read()) {
+      if (const auto found = latest_forks_.find(value); found != latest_forks_.end())
+        forks.insert(found->second.begin(), found->second.end());
     }
-    return choices;
+    return forks;
   }
 
   void take(std::size_t at) {
-    const Station& station = stations_[at];
-    std::set<std::size_t> choices = choices_behind(station);
-    if (station.passages.size() > 1) choices.insert(at);
+    const Visit& visit = visits_[at];
+    std::set<std::size_t> forks = forks_behind(visit);
+    if (visit.choices.size() > 1) forks.insert(at);
     // A wrong choice shows within a few reshapes, and keeping all would take quadratic time.
     constexpr std::size_t remembered = 6;
-    while (choices.size() > remembered) choices.erase(choices.begin());
-    for (Value* value : station.defined()) {
+    while (forks.size() > remembered) forks.erase(forks.begin());
+    for (Value* value : visit.defined()) {
       trace_.set_layout(*value, std::nullopt);
       trace_.set_counts_batch(*value, false);
-      latest_choices_[value].assign(choices.begin(), choices.end());
+      latest_forks_[value].assign(forks.begin(), forks.end());
     }
-    for (const auto& [value, layout] : station.passages[station.chosen].layouts) trace_.set_layout(*value, layout);
-    for (const Value* value : station.passages[station.chosen].counts) trace_.set_counts_batch(*value, true);
+    for (const auto& [value, layout] : visit.choices[visit.chosen].layouts) trace_.set_layout(*value, layout);
+    for (const Value* value : visit.choices[visit.chosen].counts) trace_.set_counts_batch(*value, true);
   }
 
-  /// Moves the latest choice that can help on to its next passage, and gives its station.
+  /// Advances the latest visit that `blocked` depends on and that has another choice, and returns its position.
   std::optional<std::size_t> next_choice(std::size_t blocked) {
-    for (std::set<std::size_t> culprits = choices_behind(stations_[blocked]); !culprits.empty();) {
-      const std::size_t at = culprits.extract(std::prev(culprits.end())).value();
-      Station& station = stations_[at];
-      station.culprits.merge(culprits);
-      if (++station.chosen < station.passages.size()) return at;
-      culprits = choices_behind(station);
-      culprits.merge(station.culprits);
+    for (std::set<std::size_t> conflicts = forks_behind(visits_[blocked]); !conflicts.empty();) {
+      const std::size_t at = conflicts.extract(std::prev(conflicts.end())).value();
+      Visit& visit = visits_[at];
+      visit.conflicts.merge(conflicts);
+      if (++visit.chosen < visit.choices.size()) return at;
+      conflicts = forks_behind(visit);
+      conflicts.merge(visit.conflicts);
     }
     return std::nullopt;
   }
 
   const Editor& editor_;
   Trace& trace_;
-  std::vector<Station> stations_;
-  std::unordered_map<const Value*, std::vector<std::size_t>> latest_choices_;
+  std::vector<Visit> visits_;
+  std::unordered_map<const Value*, std::vector<std::size_t>> latest_forks_;
 };
 
 }  // namespace
 
-std::vector<Step> find_way(const Editor& editor, Trace& trace) { return Search(editor, trace).run(); }
+std::vector<Step> propagate_batch(const Editor& editor, Trace& trace) { return Search(editor, trace).run(); }
 
 void refuse(const Node& node, std::string_view reason) {
   fail(Status::model,

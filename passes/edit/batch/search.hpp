@@ -6,12 +6,12 @@ namespace suture::editing::batching {
 
 struct Step {
   Node* node;
-  Passage passage;
+  Choice choice;
 };
 
-/// Finds a way for the batch through every node, from the layouts of the inputs, and sets those of the other values.
-/// Changes only types. Throws an Error that names the node that it could not pass.
-std::vector<Step> find_way(const Editor& editor, Trace& trace);
+/// Propagates the position of the batch axis from the graph inputs to every value. Changes only types. Throws an Error
+/// that names the node through which it cannot be propagated.
+std::vector<Step> propagate_batch(const Editor& editor, Trace& trace);
 
 [[noreturn]] void refuse(const Node& node, std::string_view reason);
 

@@ -42,7 +42,7 @@ const Type& Trace::old_type(const Value& value) const {
 
 const Shape& Trace::old_shape(const Value& value) const {
   const std::optional<Shape>& shape = old_type(value).shape;
-  if (!shape) throw Obstacle{"gives or takes what is no tensor of known rank. `suture simplify` may remove it"};
+  if (!shape) throw Blocked{"gives or takes what is no tensor of known rank. `suture simplify` may remove it"};
   return *shape;
 }
 
@@ -94,7 +94,7 @@ std::vector<Layout> Trace::possible_layouts(const Value& value) const {
   return layouts;
 }
 
-Mend Trace::repeat(const Use& use, const Layout& layout) const {
+Rewrite Trace::repeat(const Use& use, const Layout& layout) const {
   return [use, axis = layout.axis, traced = traced_](Val batch) {
     // The reader may be the exit of a subgraph.
     Builder::current().move_to(*use.user);
@@ -102,14 +102,14 @@ Mend Trace::repeat(const Use& use, const Layout& layout) const {
   };
 }
 
-bool Trace::supply(Passage& passage, const Use& use, const Layout& wanted) const {
+bool Trace::supply(Choice& choice, const Use& use, const Layout& wanted) const {
   const Value& value = *use.user->input(use.index);
   if (const Layout* own = layout(&value)) return *own == wanted;
   if (wanted.axis >= old_shape(value).size() || blocks(value, wanted.axis) != wanted) return false;
   const Tensor* constant = value.constant();
   if (traced_ > 1 && constant != nullptr && !has_equal_groups(*constant, wanted, traced_)) return false;
-  passage.assumes |= traced_ > 1 && constant == nullptr;
-  passage.mends.push_back(repeat(use, wanted));
+  choice.needs_run |= traced_ > 1 && constant == nullptr;
+  choice.rewrites.push_back(repeat(use, wanted));
   return true;
 }
 

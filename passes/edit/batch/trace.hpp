@@ -24,22 +24,22 @@ struct Layout {
 };
 
 /// Changes the graph. It gets the batch size as a number, and builds just before its node.
-using Mend = std::function<void(Val batch)>;
+using Rewrite = std::function<void(Val batch)>;
 
 /// One way for the batch to pass a node.
-struct Passage {
+struct Choice {
   /// The values that get a layout. The node's other results have no batch.
   std::vector<std::pair<Value*, Layout>> layouts;
-  std::vector<Mend> mends;
-  /// Whether it takes something fixed to be the same for every sample, which only a run can show.
-  bool assumes = false;
+  std::vector<Rewrite> rewrites;
+  /// Whether it is right only if a computed value is the same for every sample, which only a run can check.
+  bool needs_run = false;
   /// The results that are computed from the batch size.
   std::vector<Value*> counts;
 };
-using Passages = std::vector<Passage>;
+using Choices = std::vector<Choice>;
 
 /// Thrown where the batch cannot pass. The reason follows the node's name.
-struct Obstacle {
+struct Blocked {
   std::string reason;
 };
 
@@ -54,7 +54,7 @@ class Trace {
   /// The axis that holds the batch in the first input that has one.
   std::size_t input_axis() const { return input_axis_; }
   const Type& old_type(const Value& value) const;
-  /// Throws an Obstacle if the rank is unknown.
+  /// Throws Blocked if the rank is unknown.
   const Shape& old_shape(const Value& value) const;
   /// The old elements of a small integer tensor, if they are known.
   std::optional<Ints> old_ints(const Value* value) const;
@@ -64,7 +64,7 @@ class Trace {
   bool counts_batch(const Value& value) const { return counts_.contains(&value); }
   void set_counts_batch(const Value& value, bool counts);
 
-  /// Also gives the value its type at the probing size.
+  /// Also sets the type of the value to that at the probe size.
   void set_layout(Value& value, std::optional<Layout> layout);
   /// The type that the value has with that layout, at that batch size.
   Type type_at(const Value& value, const Layout* layout, Dim batch) const;
@@ -73,11 +73,10 @@ class Trace {
   /// Its own layout, or else those that it could be given: first in an axis that was as long as the batch.
   std::vector<Layout> possible_layouts(const Value& value) const;
 
-  /// Gives the reader the first sample's part of a value without a batch, once for each sample.
-  Mend repeat(const Use& use, const Layout& layout) const;
-  /// Sees to it that the reader gets its value in that layout, by repeating it for each sample if it has no batch.
-  /// Says whether that is possible.
-  bool supply(Passage& passage, const Use& use, const Layout& wanted) const;
+  /// Replaces an operand that has no batch by its first sample, repeated for each sample.
+  Rewrite repeat(const Use& use, const Layout& layout) const;
+  /// Makes `choice` provide the operand in that layout, by repeating it if it has no batch. False if it cannot.
+  bool supply(Choice& choice, const Use& use, const Layout& wanted) const;
 
   /// For each value that counts the batch, the version that is computed from the old sizes. Filled as the graph
   /// changes.
@@ -98,21 +97,21 @@ std::size_t from_front(std::int64_t axis, std::size_t rank);
 /// Of a tensor that holds `count` equal groups of samples along `axis`, each `run` positions at a time, one group.
 Tensor group_of(const Tensor& tensor, std::size_t axis, std::int64_t run, std::int64_t count, std::int64_t index);
 
-// Each gives the ways past a node, the most natural first, or throws an Obstacle.
+// Each returns the choices for a node, the most likely first, or throws Blocked.
 
 /// For a node that only computes numbers from the batch size. Nothing if this node does not.
-std::optional<Passage> pass_count(Node& node, const Trace& trace);
-/// Calls `find` while the node reads the old values of such numbers, and makes each passage keep it so.
-Passages with_old_counts(Node& node, const Trace& trace, const std::function<Passages()>& find);
+std::optional<Choice> through_count(Node& node, const Trace& trace);
+/// Calls `find` while the node reads the old values of such numbers, and makes each choice keep it so.
+Choices with_old_counts(Node& node, const Trace& trace, const std::function<Choices()>& find);
 /// For any node without subgraphs.
-Passages pass(const Editor& editor, Node& node, const Trace& trace);
+Choices through_node(const Editor& editor, Node& node, const Trace& trace);
 /// Reshape, Flatten, Squeeze and Unsqueeze of a value with a batch.
-Passages pass_reshape(Node& node, const Trace& trace);
+Choices through_reshape(Node& node, const Trace& trace);
 /// The operators that are given sizes or positions along the batch axis. Nothing if this node is not.
-std::optional<Passages> pass_sized(Node& node, const Trace& trace);
-std::optional<Passages> pass_indexed(Node& node, const Trace& trace);
+std::optional<Choices> through_sized(Node& node, const Trace& trace);
+std::optional<Choices> through_indexed(Node& node, const Trace& trace);
 /// Into the subgraphs of an If, a Loop or a Scan, and out again.
-Passages enter(Node& node, const Trace& trace);
-Passages leave(Node& node, const Trace& trace);
+Choices enter(Node& node, const Trace& trace);
+Choices leave(Node& node, const Trace& trace);
 
 }  // namespace suture::editing::batching

@@ -37,11 +37,11 @@ std::optional<Ratio> combined(const Node& node, const Ratio& a, const Ratio& b) 
   return is_exact(result) ? std::optional(result) : std::nullopt;
 }
 
-std::optional<Ratios> ratios_of(const Value* value, int& fuel);
+std::optional<Ratios> ratios_of(const Value* value, int& budget);
 
-std::optional<Ratios> arithmetic_ratios(const Node& node, int& fuel) {
-  const auto a = ratios_of(node.input(0), fuel);
-  const auto b = a ? ratios_of(node.input(1), fuel) : std::nullopt;
+std::optional<Ratios> arithmetic_ratios(const Node& node, int& budget) {
+  const auto a = ratios_of(node.input(0), budget);
+  const auto b = a ? ratios_of(node.input(1), budget) : std::nullopt;
   if (!b || a->empty() || b->empty()) return std::nullopt;
   Ratios results;
   for (std::size_t index = 0; index < std::max(a->size(), b->size()); ++index) {
@@ -52,14 +52,14 @@ std::optional<Ratios> arithmetic_ratios(const Node& node, int& fuel) {
   return results;
 }
 
-std::optional<Ratios> computed_ratios(const Node& node, int& fuel) {
-  if (has_trait(node, trait::arithmetic) && !node.is("Pow")) return arithmetic_ratios(node, fuel);
+std::optional<Ratios> computed_ratios(const Node& node, int& budget) {
+  if (has_trait(node, trait::arithmetic) && !node.is("Pow")) return arithmetic_ratios(node, budget);
   const bool rounds = node.is("Floor") || node.is("Ceil");
   const bool keeps = node.is("Cast") || node.is("Identity") || has_trait(node, trait::reshapes);
   if (!rounds && !keeps && !node.is("Concat")) return std::nullopt;
   Ratios results;
   for (std::size_t index = 0; index < (node.is("Concat") ? node.inputs().size() : 1); ++index) {
-    const auto part = ratios_of(node.input(index), fuel);
+    const auto part = ratios_of(node.input(index), budget);
     if (!part) return std::nullopt;
     results.insert(results.end(), part->begin(), part->end());
   }
@@ -68,8 +68,8 @@ std::optional<Ratios> computed_ratios(const Node& node, int& fuel) {
   return results;
 }
 
-std::optional<Ratios> ratios_of(const Value* value, int& fuel) {
-  if (!value || --fuel < 0 || !value->type.shape || value->type.shape->size() > 1) return std::nullopt;
+std::optional<Ratios> ratios_of(const Value* value, int& budget) {
+  if (!value || --budget < 0 || !value->type.shape || value->type.shape->size() > 1) return std::nullopt;
   if (const auto& contents = value->type.contents) {
     Ratios ratios;
     for (const Dim element : *contents) ratios.push_back({element});
@@ -78,7 +78,7 @@ std::optional<Ratios> ratios_of(const Value* value, int& fuel) {
   }
   if (value->type.dtype != DType::float32 && value->type.dtype != DType::float64) return std::nullopt;
   if (const Tensor* tensor = value->constant()) return constant_ratios(*tensor);
-  return value->producer() ? computed_ratios(*value->producer(), fuel) : std::nullopt;
+  return value->producer() ? computed_ratios(*value->producer(), budget) : std::nullopt;
 }
 
 }  // namespace
@@ -134,8 +134,8 @@ std::optional<Ratio> exact_ratio(double number) {
 }
 
 std::optional<Ratios> exact_ratios(const Value& value) {
-  int fuel = 32;
-  return ratios_of(&value, fuel);
+  int budget = 32;
+  return ratios_of(&value, budget);
 }
 
 }  // namespace suture::inference

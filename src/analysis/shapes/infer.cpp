@@ -1,4 +1,4 @@
-// The walk over a model, and what it makes of the types that values have already.
+// Walks a model, and merges the inferred types with those that values already have.
 #include "analysis/shapes/infer.hpp"
 
 #include <algorithm>
@@ -12,7 +12,7 @@ namespace suture {
 namespace inference {
 namespace {
 
-/// Both are true of one value. Tying a fresh symbol to its twin keeps the sizes that mention either of them alike.
+/// Both describe one value. A fresh symbol is equated with its counterpart, so that sizes built from either agree.
 void merge_dims(Facts& facts, std::optional<Dims>& inferred, const std::optional<Dims>& known) {
   if (!inferred) inferred = known;
   if (!known || known->size() != inferred->size()) return;

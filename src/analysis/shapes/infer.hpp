@@ -19,7 +19,7 @@ struct InferOptions {
   enum class Existing : std::uint8_t {
     /// They came from a file and may be stale: they are used only for the results of unknown operators.
     distrust,
-    /// They came from us: they stand wherever inference knows less.
+    /// An earlier pass set them: they are kept wherever inference knows less.
     refine,
   };
   Existing existing = Existing::distrust;

@@ -47,7 +47,7 @@ std::optional<std::vector<Shape>> pieces_of(const Site& split) {
   return pieces;
 }
 
-/// The types of the items of the first input, where the node that made it tells them.
+/// The types of the items of the first input, where they follow from the node that produced it.
 std::optional<std::vector<Type>> items_of(const Site& site) {
   Node* producer = site.node.input(0)->producer();
   if (!producer || !(producer->is("SequenceConstruct") || producer->is("SplitToSequence"))) return std::nullopt;

@@ -9,7 +9,7 @@
 namespace suture::inference {
 namespace {
 
-/// The longest list of axes, sizes or pads that is spelled out.
+/// The longest list of axes, sizes or pads that is expanded into elements.
 constexpr std::int64_t max_elements = 1 << 16;
 
 bool is_tracked(DType dtype) {

@@ -25,7 +25,7 @@ class Walker {
   std::unordered_map<const Node*, LoopTypes> loops;
 
   bool refines() const { return options_.existing == InferOptions::Existing::refine; }
-  /// Gives the inputs of `graph` these types, if any are given, infers it, and gives the types of its outputs.
+  /// Sets the inputs of `graph` to these types, if any are passed, infers it, and returns the types of its outputs.
   std::vector<Type> infer(Graph& graph, std::vector<Type> inputs = {});
   /// The types of the outputs of a standard node.
   std::vector<Type> results_of(Node& node);

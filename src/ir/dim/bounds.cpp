@@ -59,7 +59,7 @@ Interval quotient_bounds(Interval a, Interval b) {
   return {divide(a.lower), divide(a.upper)};
 }
 
-/// Where intervals do not tell, tries again with an opaque term replaced by what bounds it, `depth` times over.
+/// Where intervals do not decide, tries again with an opaque term replaced by what bounds it, `depth` times over.
 /// `budget` limits the total work, which would be cubic in the number of such terms.
 bool never_negative(Dim dim, int depth, std::int64_t& budget) {
   if (dim.lower_bound() >= 0) return true;

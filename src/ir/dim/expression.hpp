@@ -4,7 +4,7 @@
 
 #include "ir/dim/dim.hpp"
 
-// How a Dim is stored. Only the dim_*.cpp files look inside one.
+// How a Dim is stored. Only the files of this folder look inside one.
 namespace suture {
 
 /// A coefficient times a sorted product of atoms, which are the expressions that are no sums.
@@ -32,7 +32,7 @@ struct Dim::Expression {
 
   Kind kind = Kind::sum;
   std::string name;
-  /// Tells fresh and unknown atoms apart, in the order in which they were made.
+  /// Distinguishes fresh and unknown atoms, in the order in which they were made.
   std::size_t serial = 0;
   Dim left;
   Dim right;

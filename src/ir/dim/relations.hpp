@@ -9,8 +9,8 @@ namespace suture {
 Dim broadcast(Dim a, Dim b);
 /// Whether it holds no Dim::unknown().
 bool follows_from_sizes(Dim dim);
-/// Of two Dims that are equal at run time, whether `a` tells more: constants come first, then short named expressions,
-/// then fresh symbols from old to new.
+/// Of two Dims that are equal at run time, whether `a` is more informative: constants come first, then short named
+/// expressions, then fresh symbols from old to new.
 bool is_plainer(Dim a, Dim b);
 
 }  // namespace suture
