@@ -5,6 +5,7 @@
 
 #include "ir/ops/views.hpp"
 #include "ir/placeholder.hpp"
+#include "ir/search.hpp"
 
 namespace suture {
 namespace {
@@ -126,25 +127,24 @@ void Aliases::add_subgraphs(const Node& node) {
 Aliases::Sources Aliases::sources_of(const Value& value, const ValueTest& is_inside,
                                      bool (*allocates)(const Node&)) const {
   Sources found;
-  std::unordered_set<const Value*> seen;
-  for (std::vector<const Value*> pending{&value}; !pending.empty();) {
-    const Value* each = pending.back();
-    pending.pop_back();
-    if (!is_mutable(each) || !seen.insert(each).second) continue;
-    if (each->producer() == nullptr || !is_inside(*each)) {
-      found.shared.push_back(each);
-      continue;
+  depth_first<const Value>({&value}, [&](const Value& each) {
+    std::vector<const Value*> sources;
+    if (!is_mutable(&each)) return sources;
+    if (each.producer() == nullptr || !is_inside(each)) {
+      found.shared.push_back(&each);
+      return sources;
     }
-    const Node& node = *each->producer();
+    const Node& node = *each.producer();
     const Sharing sharing = allocates != nullptr && allocates(node) ? Sharing::never : sharing_of(node);
     found.is_certain &= sharing != Sharing::perhaps;
-    if (sharing != Sharing::always) found.fresh.push_back(each);
+    if (sharing != Sharing::always) found.fresh.push_back(&each);
     if (node.is("prim::If")) {
-      for (const Subgraph& side : node.subgraphs()) pending.push_back(side.graph->outputs()[each->index()]);
+      for (const Subgraph& side : node.subgraphs()) sources.push_back(side.graph->outputs()[each.index()]);
     } else {
-      std::ranges::copy(shared_inputs(node, sharing), std::back_inserter(pending));
+      std::ranges::copy(shared_inputs(node, sharing), std::back_inserter(sources));
     }
-  }
+    return sources;
+  });
   return found;
 }
 
