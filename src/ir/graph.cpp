@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "ir/destruction_watch.hpp"
+#include "ir/pinned.hpp"
 
 namespace suture {
 namespace {
@@ -76,7 +77,7 @@ Value& Graph::add_initializer(std::string initializer_name, Tensor tensor) {
 
 void Graph::remove_unused_initializers() {
   std::erase_if(initializers_, [](Value* value) {
-    if (value->is_input_ || !value->uses_.empty()) return false;
+    if (value->is_input_ || !value->uses_.empty() || is_pinned(*value)) return false;
     value->initializer_.reset();
     return true;
   });

@@ -3,6 +3,7 @@
 
 #include "ir/destruction_watch.hpp"
 #include "ir/graph.hpp"
+#include "ir/pinned.hpp"
 
 namespace suture {
 namespace {
@@ -21,7 +22,7 @@ bool Value::is_graph_output() const {
 }
 
 const Tensor* Value::constant() const {
-  if (producer_ == nullptr) return is_input_ ? nullptr : initializer_.get();
+  if (producer_ == nullptr) return is_input_ || is_pinned(*this) ? nullptr : initializer_.get();
   return producer_->is("Constant") ? producer_->attribute<Tensor>("value") : nullptr;
 }
 

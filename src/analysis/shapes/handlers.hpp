@@ -29,6 +29,9 @@ Handlers window_handlers();
 
 /// ONNX's own inference for the node.
 void infer_by_schema(Site& site);
+/// Replaces each size of the results for which ONNX's own inference has another number by a fresh symbol, because
+/// ONNX's checker rejects a file that declares such a size.
+void forget_disputed_sizes(Site& site);
 
 /// Sets the dtype of the first result from an attribute, if the node has it.
 void take_dtype(Site& site, std::string_view attribute);

@@ -137,6 +137,7 @@ void einsum(Site& site) {
   }
   site.set_shape(
       subscripts.shape_of(arrow == std::string::npos ? subscripts.implicit_result() : equation.substr(arrow + 2)));
+  forget_disputed_sizes(site);
 }
 
 }  // namespace

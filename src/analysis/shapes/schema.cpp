@@ -173,4 +173,23 @@ void infer_by_schema(Site& site) {
   }
 }
 
+void forget_disputed_sizes(Site& site) {
+  std::vector<Type> results = site.results;
+  try {
+    infer_by_schema(site);
+  } catch (const Misfit&) {
+    // The checker rejects the node whatever the file declares.
+    site.results = results;
+  }
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    std::optional<Shape>& shape = results[index].shape;
+    const std::optional<Shape>& other = site.results[index].shape;
+    if (!shape || !other || shape->size() != other->size()) continue;
+    std::ranges::transform(*shape, *other, shape->begin(), [](Dim own, Dim theirs) {
+      return own.is_constant() && theirs.is_constant() && own != theirs ? Dim::fresh() : own;
+    });
+  }
+  site.results = std::move(results);
+}
+
 }  // namespace suture::inference

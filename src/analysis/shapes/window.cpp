@@ -24,11 +24,16 @@ struct Window {
     return list && !list->empty() ? list->at(index) : fallback;
   }
 
-  Dim positions(Dim size, bool rounds_up) const {
+  Dim positions(Dim size, bool rounds_up, bool may_exceed_input) const {
     if (keeps_size) return ceil_div(size, stride);
     const Dim room = size + before + after - extent;
     // A last window that would start in the padding is left out.
-    return rounds_up ? min(ceil_div(room, stride) + 1, ceil_div(size + before, stride)) : floor_div(room, stride) + 1;
+    if (rounds_up) return min(ceil_div(room, stride) + 1, ceil_div(size + before, stride));
+    const Dim count = floor_div(room, stride) + 1;
+    const Dim least_room = room.is_constant() ? room : before + after - extent + 1;
+    if (stride == 1 || least_room.lower_bound() >= 0 || !(may_exceed_input || room.is_constant())) return count;
+    // ONNX divides toward zero, so a window that exceeds its input by less than a stride still has one position.
+    return max(count, (least_room + stride).lower_bound() > 0 ? 1 : min(ceil_div(room, stride) + 1, 1));
   }
 
   Dim covered(Dim positions) const {
@@ -44,13 +49,13 @@ struct Window {
 
 Shape spatial(const Shape& shape) { return axes_between(shape, 2, shape.size()); }
 
-Shape slid(const Site& site, const Shape& input, Dim channels, const Shape& kernel) {
+Shape slid(const Site& site, const Shape& input, Dim channels, const Shape& kernel, bool may_exceed_input = false) {
   if (input.size() != kernel.size() + 2)
     misfit("a kernel of {} does not fit {}", shape_text(kernel), shape_text(input));
   Shape shape{input[0], channels};
   for (std::size_t axis = 0; axis < kernel.size(); ++axis) {
     const Window window(site, axis, kernel.size(), kernel[axis]);
-    shape.push_back(window.positions(input[axis + 2], site.integer("ceil_mode") != 0));
+    shape.push_back(window.positions(input[axis + 2], site.integer("ceil_mode") != 0, may_exceed_input));
   }
   return shape;
 }
@@ -95,13 +100,22 @@ void transposed_convolution(Site& site) {
     shape.push_back(given ? given->at(given->size() - kernel.size() + axis) : size);
   }
   site.set_shape(std::move(shape));
+  if (given || site.text("auto_pad") != "NOTSET") forget_disputed_sizes(site);
 }
 
 void pool(Site& site) {
   const std::optional<Dims> kernel = site.elements("kernel_shape");
   if (!kernel) return;
   const Shape input = site.has_shape(0) ? site.shape() : fresh_shape(kernel->size() + 2);
-  site.set_all_shapes(slid(site, input, input.at(1), *kernel));
+  // A lowered pool stands for one of PyTorch, which rejects a window that exceeds its input.
+  Shape shape = slid(site, input, input.at(1), *kernel, site.node.origin == nullptr);
+  for (std::size_t axis = 0; axis < kernel->size(); ++axis) {
+    // Runtimes disagree on whether automatic padding allows for dilation.
+    const bool is_dilated = Window::item(site, "dilations", axis, 1) != 1;
+    if (is_dilated && site.text("auto_pad").starts_with("SAME")) shape[axis + 2] = Dim::fresh();
+  }
+  site.set_all_shapes(shape);
+  if (site.integer("ceil_mode") != 0) forget_disputed_sizes(site);
 }
 
 void global_pool(Site& site) {
@@ -166,6 +180,7 @@ void resize(Site& site) {
     }
   }
   site.set_shape(std::move(shape));
+  if (!is_sized) forget_disputed_sizes(site);
 }
 
 void dft(Site& site) {
@@ -190,6 +205,7 @@ void stft(Site& site) {
   if (site.has("frame_length") && !site.has_shape(2)) length = as_size(site.scalar("frame_length"));
   const Dim frames = floor_div(site.shape().at(1) - length, as_size(site.scalar("frame_step"))) + 1;
   site.set_shape({site.shape().at(0), frames, site.integer("onesided", 1) != 0 ? floor_div(length, 2) + 1 : length, 2});
+  forget_disputed_sizes(site);
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ GraphNames::GraphNames(const Graph& graph, Role role, GraphNames* outer, bool me
       outer_(outer),
       scope_(outer != nullptr ? &outer->scope_ : nullptr, graph.node_count() + graph.initializers().size()) {
   for (const Value* input : graph.inputs()) keep_or_defer(*input);
-  reserve_sparse_initializers();
+  if (outer == nullptr) reserve_sparse_initializers(graph);
   name_outputs(role);
   for (const Value* weight : graph.initializers()) {
     if (weight->is_graph_input() || assigned_.contains(weight)) continue;
@@ -78,11 +78,16 @@ void GraphNames::keep_or_defer(const Value& value) {
   if (!scope_.claim(value.name)) deferred_.push_back(&value);
 }
 
-void GraphNames::reserve_sparse_initializers() {
+/// Those of nested graphs too: a sparse initializer cannot be renamed, so no value around it may take its name.
+void GraphNames::reserve_sparse_initializers(const Graph& graph) {
   onnx::GraphProto carried;
-  if (!graph_->annotations || !carried.ParseFromString(graph_->annotations->other_fields)) return;
-  for (const auto& sparse : carried.sparse_initializer()) {
-    scope_.claim(sparse_names_.emplace_back(sparse.values().name()));
+  if (graph.annotations && carried.ParseFromString(graph.annotations->other_fields)) {
+    for (const auto& sparse : carried.sparse_initializer()) {
+      scope_.claim(sparse_names_.emplace_back(sparse.values().name()));
+    }
+  }
+  for (const Node& node : graph) {
+    for (const Subgraph& inner : node.subgraphs()) reserve_sparse_initializers(*inner.graph);
   }
 }
 

@@ -59,7 +59,7 @@ class GraphNames {
   bool is_merged(const Value& initializer) const { return merged_.contains(&initializer); }
 
  private:
-  void reserve_sparse_initializers();
+  void reserve_sparse_initializers(const Graph& graph);
   void name_outputs(Role role);
   bool merge(const Value& initializer);
   void keep_or_defer(const Value& value);

@@ -3,6 +3,7 @@
 #include "formats/onnx/decode_graph.hpp"
 #include "formats/onnx/ir_version.hpp"
 #include "formats/onnx/opset_imports.hpp"
+#include "formats/onnx/pin_weights.hpp"
 #include "formats/onnx/wire.hpp"
 #include "formats/placeholders/dialects.hpp"
 #include "formats/read.hpp"
@@ -84,6 +85,7 @@ Model transcribe_onnx(const std::string& path, FaultLog& log, const ReadOptions&
   if (proto.ir_version() > 0 && proto.ir_version() < ir_version_with_constants) {
     unlist_initializers(*model.graph, proto.ir_version() == oldest_ir_version, log);
   }
+  pin_named_weights(model);
   deduce_opsets(model, imports, log);
   translate_dialects(model, path);
   return model;
