@@ -1,5 +1,8 @@
-// Operators on bits and quantization, in terms of older arithmetic.
+// Operators on bits, quantization and Erf, in terms of plainer arithmetic.
 
+#include <cmath>
+
+#include "passes/lower/aten/approximation.hpp"
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
@@ -33,10 +36,14 @@ Results signed_shift(const Call& call) {
   return inverted(shifted(inverted(x), call["Y"], "RIGHT").to(x.dtype()));
 }
 
-/// A scale or zero point in float32, laid along the axis of `x` that it is given for.
+DType precision(const Call& call) {
+  return call[0].dtype() == DType::float64 || call[1].dtype() == DType::float64 ? DType::float64 : DType::float32;
+}
+
+/// A scale or zero point as a float, laid along the axis of `x` that it is given for.
 Val spread(Val parameter, const Call& call) {
   const Val x = call[0];
-  parameter = parameter.to(DType::float32);
+  parameter = parameter.to(precision(call));
   if (parameter.numel().is(1)) return reshape(parameter, {});
   const std::int64_t axis = x.axis(call["axis"].integer());
   const Val block = call["block_size"].value_or(0);
@@ -48,7 +55,7 @@ bool is_whole_bytes(DType dtype) { return is_integer(dtype) && bit_width(dtype) 
 
 Results dequantize(const Call& call) {
   if (!is_whole_bytes(call[0].dtype()) || bit_width(call[1].dtype()) < 16) return Results::no_match();
-  const Val x = call[0].to(DType::float32);
+  const Val x = call[0].to(precision(call));
   const Val centred = call[2].is_none() ? x : x - spread(call[2], call);
   return (centred * spread(call[1], call)).to(Val::of(&call.node->output()).dtype());
 }
@@ -56,9 +63,20 @@ Results dequantize(const Call& call) {
 Results quantize(const Call& call) {
   const DType dtype = Val::of(&call.node->output()).dtype();
   if (!is_whole_bytes(dtype) || bit_width(call[1].dtype()) < 16) return Results::no_match();
-  const Val steps = op("Round", {call[0].to(DType::float32) / spread(call[1], call)});
+  const Val steps = op("Round", {call[0].to(precision(call)) / spread(call[1], call)});
   const Val moved = call[2].is_none() ? steps : steps + spread(call[2], call);
-  return op("Clip", {moved, lowest(dtype).to(DType::float32), highest(dtype).to(DType::float32)}).to(dtype);
+  return op("Clip", {moved, lowest(dtype).to(moved.dtype()), highest(dtype).to(moved.dtype())}).to(dtype);
+}
+
+/// From 6 on, it is 1 in float64.
+Results error_function(const Call& call) {
+  const Val x = call[0];
+  if (x.dtype() != DType::float64) return Results::no_match();
+  const Val square = x * x;
+  const Val near = approximate(square, 0, 4, [](long double at) { return std::erf(std::sqrt(at)) / std::sqrt(at); });
+  const Val far =
+      approximate(minimum(op("Abs", {x}), 6), 2, 6, [](long double at) { return std::erfc(at) * std::exp(at * at); });
+  return where(square < 4, x * near, op("Sign", {x}) * (1 - (far * op("Exp", {-square}))));
 }
 
 const BuiltInRules rules{Phase::legalize,
@@ -66,6 +84,7 @@ const BuiltInRules rules{Phase::legalize,
                           {"BitwiseOr", bitwise},
                           {"BitwiseXor", bitwise},
                           {"BitShift", signed_shift},
+                          {"Erf", error_function},
                           {"DequantizeLinear", dequantize},
                           {"QuantizeLinear", quantize}}};
 

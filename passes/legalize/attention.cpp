@@ -6,21 +6,18 @@
 namespace suture {
 namespace {
 
-/// A mask may be shorter than the keys, and hides those past its end.
-Val padded_mask(Val mask, Val keys) {
-  if (mask.dim(-1) == keys.symbolic()) return mask;
-  const Val hidden = mask.dtype() == DType::boolean ? Val(false) : Val(minus_infinity);
-  return op("Pad", {mask, list({0, keys - mask.size(-1)}), hidden, Ints{-1}});
-}
-
 Val masked(Val scores, const Call& call) {
   const Val keys = scores.size(3);
   Val seen;
   const auto restrict_to = [&](Val allowed) { seen = seen.is_none() ? allowed : seen && allowed; };
-  if (const Val mask = call["attn_mask"]; !mask.is_none() && mask.dtype() == DType::boolean) {
-    restrict_to(padded_mask(mask, keys));
-  } else if (!mask.is_none()) {
-    scores = scores + padded_mask(mask.to(scores.dtype()), keys);
+  if (Val mask = call["attn_mask"]; !mask.is_none()) {
+    if (mask.dtype() != DType::boolean) mask = mask.to(scores.dtype());
+    if (call.signature->since_version >= 24) mask = padded_mask(mask, keys);
+    if (mask.dtype() == DType::boolean) {
+      restrict_to(mask);
+    } else {
+      scores = scores + mask;
+    }
   }
   if (call["is_causal"].is(1)) {
     const Val past = call["past_key"].is_none() ? Val(0) : call["past_key"].size(2);

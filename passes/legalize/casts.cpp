@@ -144,12 +144,14 @@ void set_result_dtype(Node& node, DType dtype) {
 }
 
 void note_loss(const Node& node, DType from, DType to) {
-  const std::string limit = is_integer(from) ? fmt::format(", which holds integers only up to 2^{}", digits(to)) : "";
-  note(fmt::format("{} is computed in {}{}, as ONNX or ONNX Runtime lacks it for {}.", node.signature().name, to, limit,
-                   from));
+  note(fmt::format("Assumed float32_is_enough: {} on {} is computed in {}.", node.signature().name, from, to));
 }
 
 }  // namespace
+
+bool can_cast_around(const Node& node, Substitution worst, const Target& target) {
+  return Search(node, bindings_of(node), worst, target).cheapest().has_value();
+}
 
 bool cast_around(Node& node, Substitution worst, const Target& target) {
   const Bindings own = bindings_of(node);

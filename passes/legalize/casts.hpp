@@ -8,9 +8,11 @@ namespace suture {
 enum class Substitution : std::uint8_t {
   widening,  ///< A wider dtype of the same kind.
   exact,     ///< Any dtype that gives the same results.
-  lossy,     ///< One that holds fewer digits, which is noted.
+  lossy,     ///< One that holds fewer digits. Only the user may ask for that.
 };
 
+/// Whether `cast_around` would succeed.
+bool can_cast_around(const Node& node, Substitution worst, const Target& target);
 /// Casts the node's inputs to the nearest dtypes that it can be used with, and its outputs back. Says whether there are
 /// such dtypes. The current Builder must be just before the node.
 bool cast_around(Node& node, Substitution worst, const Target& target);

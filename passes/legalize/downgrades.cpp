@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <array>
 
+#include "passes/legalize/heads.hpp"
 #include "passes/legalize/versions.hpp"
 #include "passes/legalize/windows.hpp"
+#include "rewrite/builder/builder.hpp"
 #include "rewrite/builder/shaping.hpp"
 
 namespace suture {
@@ -15,10 +17,6 @@ namespace {
 
 [[noreturn]] void needs_this_version(const Call& call, std::string_view feature) {
   decline(fmt::format("{} needs opset {}", feature, call.signature->since_version));
-}
-
-void set_input(const Call& call, std::string_view name, Val value) {
-  call.node->set_input(*call.signature->input_index(name), value.is_none() ? nullptr : &value.as_tensor().value());
 }
 
 /// `values`, given for `axes` only, spread over all the axes of `x` with `rest` for the others.
@@ -139,6 +137,20 @@ Results no_dilations(const Call& call) {
   return edited();
 }
 
+/// Before opset 19, `count_include_pad` also counts the part of a window that lies beyond the padding. So the padding
+/// becomes part of the input, and nothing else is counted.
+Results uncounted_overhang(const Call& call) {
+  no_dilations(call);
+  if (call.node->attribute("dilations") != nullptr) needs_this_version(call, "dilation");
+  if (call["count_include_pad"].is(0)) return edited();
+  const Windows windows(call);
+  Ints extra = windows.extra_padding(call["X"]);
+  if (std::ranges::count(extra, 0) == windows.rank()) return edited();
+  const Val x = op("Pad", {call["X"], windows.pads, {}, axes_between(2, 2 + windows.rank())});
+  extra.insert(extra.begin(), windows.rank(), 0);
+  return op("AveragePool", {x}, {{"kernel_shape", windows.kernel}, {"strides", windows.strides}, {"pads", extra}});
+}
+
 /// Since opset 22, `ceil_mode` makes no window that starts in the padding. Runtimes never made one, but older shape
 /// inference counts it. Where it would, the padding is made to end with the last true window.
 Results no_window_in_padding(const Call& call) {
@@ -148,7 +160,8 @@ Results no_window_in_padding(const Call& call) {
   Ints pads = windows.pads;
   Ints fitted = pads;
   for (std::int64_t index = 0; index < windows.rank(); ++index) {
-    const auto overhang = windows.overhang(x, index);
+    const auto size = x.dim(index + 2).constant();
+    const auto overhang = size ? std::optional(windows.overhang(*size, index).integer()) : std::nullopt;
     fitted[index + windows.rank()] = std::max<std::int64_t>(overhang.value_or(0), 0);
     if (!overhang || *overhang >= pads[index + windows.rank()]) continue;
     pads[index + windows.rank()] = fitted[index + windows.rank()];
@@ -166,10 +179,30 @@ Results no_window_in_padding(const Call& call) {
   return edited();
 }
 
+/// Before opset 12, both inputs are floats of one dtype. float64 holds every exponent that matters, and int32.
 Results same_dtype_power(const Call& call) {
-  if (is_floating(call["X"].dtype()) && !is_floating(call["Y"].dtype()))
-    set_input(call, "Y", call["Y"].to(call["X"].dtype()));
+  const Val x = call["X"];
+  const Val y = call["Y"];
+  if (is_floating(x.dtype()) && x.dtype() == y.dtype()) return edited();
+  if (is_integer(x.dtype()) && bit_width(x.dtype()) == 64) needs_this_version(call, "a 64-bit integer base");
+  const bool is_held = is_floating(x.dtype()) && y.is_constant() && y.to(x.dtype()).reals() == y.reals();
+  const DType dtype = is_held ? x.dtype() : DType::float64;
+  return op("Pow", {x.to(dtype), y.to(dtype)}).to(x.dtype());
+}
+
+/// Only since opset 24 may the mask be shorter than the keys.
+Results whole_mask(const Call& call) {
+  if (!call["attn_mask"].is_none()) set_input(call, "attn_mask", padded_mask(call["attn_mask"], key_count(call)));
   return edited();
+}
+
+/// The old attribute cannot be empty. Runtimes disagree on whether a Squeeze of no axes removes those of size 1.
+Results some_axes(const Call& call) {
+  if (call["axes"].is_none() || !call["axes"].has_rank() || !call["axes"].numel().is(0)) return edited();
+  const auto may_be_one = [](Dim size) { return equal(size, 1) != false; };
+  if (call.is("Squeeze") && std::ranges::any_of(call[0].shape(), may_be_one))
+    needs_this_version(call, "an empty list of axes");
+  return op("Identity", {call[0]});
 }
 
 /// No axes used to mean all of them. An added axis of size 1 gives what a reduction over none gives.
@@ -194,11 +227,12 @@ Results zero_copies_size(const Call& call) {
     const bool is_as_input = type.shape && axis < type.shape->size() && size == (*type.shape)[axis];
     if (size.lower_bound() <= 0 && !is_as_input) doubtful.push_back(size);
   }
+  const auto* stated = Builder::current().context().assumptions;
   const bool is_never_empty = type.shape && element_count(*type.shape).lower_bound() > 0;
   if (is_never_empty || (sizes && (doubtful.empty() || std::ranges::count(doubtful, Dim(-1)) > 0))) {
     // No size can be 0.
-  } else if (sizes && std::ranges::all_of(doubtful, &Dim::is_named)) {
-    note("Before opset 14, Reshape reads a size of 0 as another size; the model assumes that no input is empty.");
+  } else if (sizes && std::ranges::all_of(doubtful, &Dim::is_named) && stated && stated->contains("no_empty_inputs")) {
+    assume("no_empty_inputs", "no input is empty");
   } else if (const std::int64_t rank = call["shape"].fixed_dim(0); rank > 0) {
     Ints column(rank, 1);
     column[0] = -1;
@@ -310,7 +344,8 @@ constexpr auto no_optionals = no_containers<Type::Kind::optional>;
 constexpr auto adapters = std::to_array<Adapter>({
     {"ArgMax", 12, first_of_ties},
     {"ArgMin", 12, first_of_ties},
-    {"AveragePool", 19, no_dilations},
+    {"Attention", 24, whole_mask},
+    {"AveragePool", 19, uncounted_overhang},
     {"AveragePool", 22, no_window_in_padding},
     {"Cast", 19, float8_attributes},
     {"Cast", 24, float8_attributes},
@@ -365,6 +400,8 @@ constexpr auto adapters = std::to_array<Adapter>({
     {"Shape", 15, whole_shape},
     {"Softmax", 13, over_last_axis},
     {"Split", 18, explicit_parts},
+    {"Squeeze", 13, some_axes},
+    {"Unsqueeze", 13, some_axes},
 });
 
 }  // namespace

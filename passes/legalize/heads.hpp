@@ -3,7 +3,9 @@
 #include <cmath>
 #include <limits>
 
+#include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
+#include "rewrite/rule.hpp"
 
 // The parts that the attention operators share.
 namespace suture {
@@ -29,9 +31,22 @@ inline Val for_each_head(Val shared, Val query) {
 inline Val scaled_products(Val query, Val key, Val scale) {
   const Val size = query.size(3);
   if (scale.is_none() || scale.is(0)) {
-    scale = size.is_constant() ? Val(1 / std::sqrt(size.real())) : 1 / op("Sqrt", {size.to(DType::float32)});
+    scale =
+        size.is_constant() ? Val(1 / std::sqrt(size.real())) : 1 / op("Sqrt", {size.to(compute_dtype(query.dtype()))});
   }
   return op("MatMul", {query * scale.to(query.dtype()), transpose(for_each_head(key, query), 2, 3)});
+}
+
+/// The number of keys of an Attention node, past ones included.
+inline Val key_count(const Call& call) {
+  return call["past_key"].is_none() ? call["K"].size(-2) : call["past_key"].size(2) + call["K"].size(-2);
+}
+
+/// Since opset 24 a mask may be shorter than the keys, and hides those past its end.
+inline Val padded_mask(Val mask, Val keys) {
+  if (mask.rank() == 0 || mask.dim(-1) == keys.symbolic()) return mask;
+  const Val hidden = mask.dtype() == DType::boolean ? Val(false) : lowest(mask.dtype());
+  return op("Pad", {mask, list({0, keys - mask.size(-1)}), hidden, Ints{-1}});
 }
 
 inline Val capped(Val scores, Val cap) {

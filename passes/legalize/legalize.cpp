@@ -1,6 +1,6 @@
 // Each node gets the first of these that works: it is kept, it moves to the opset's version of its operator, it is
-// given wider dtypes, a rule replaces it by others, it is given any dtypes that run. What is built on the way is of the
-// opset that rules are written in, and is treated likewise.
+// given wider dtypes, a rule replaces it by others, it is given any dtypes that give the same results. What is built on
+// the way is of the opset that rules are written in, and is treated likewise.
 
 #include "passes/legalize/legalize.hpp"
 
@@ -25,6 +25,11 @@
 
 namespace suture {
 namespace {
+
+constexpr std::string_view narrowing_advice =
+    ". To compute it with fewer digits, pass --assume float32_is_enough, or convert the model with `suture edit "
+    "--dtype "
+    "float32`";
 
 bool is_standard(const Node& node) {
   return node.signature().family == Signature::Family::onnx && node.signature().domain.empty();
@@ -131,8 +136,10 @@ class Legalizer {
     if (versions_.relabel(node) && is_legal(node, *target_)) return;
     ExampleRecorder* examples = context_->log.examples();
     const RecordedExample example(examples, examples != nullptr ? fault_of(node, original) : "", node);
-    Builder builder(node,
-                    {.evaluate = evaluate_one, .target_opset = opset_, .assumptions = &context_->settings.assumptions});
+    Builder builder(node, {.lowerings = &built_in_rules(Phase::legalize),
+                           .evaluate = evaluate_one,
+                           .target_opset = opset_,
+                           .assumptions = &context_->settings.assumptions});
     builder.node_name = node.name;
     builder.origin = std::make_shared<const Origin>(Origin{node.origin ? node.origin->source : "", "legalize"});
     const std::vector<Value*> inputs(node.inputs().begin(), node.inputs().end());
@@ -161,16 +168,23 @@ class Legalizer {
     const bool usable = target_->accepts(node, bindings);
     const std::string what = describe(node, bindings);
     std::string reason;
-    if ((!usable && cast_around(node, Substitution::widening, *target_)) || apply_rules(node, reason) || usable ||
-        cast_around(node, Substitution::lossy, *target_)) {
+    const auto cast = [&](Substitution worst) { return !usable && cast_around(node, worst, *target_); };
+    const bool may_narrow = context_->assumes("float32_is_enough");
+    // The float32 kernel is faster than an exact form in other operators.
+    const bool is_float64 = std::ranges::count(bindings, DType::float64, &Binding::dtype) > 0;
+    if (cast(may_narrow && is_float64 ? Substitution::lossy : Substitution::widening) || apply_rules(node, reason) ||
+        usable || cast(may_narrow ? Substitution::lossy : Substitution::exact)) {
       if (is_as_it_came) ++report_->changes["missing_kernel"];
-    } else if (!schema_admits(bindings) || is_mixed(bindings)) {
-      blocked_[&node] = fmt::format("{}: opset {} does not admit that", what, opset_);
+      return;
+    }
+    const std::string_view remedy = can_cast_around(node, Substitution::lossy, *target_) ? narrowing_advice : "";
+    if (!schema_admits(bindings) || is_mixed(bindings)) {
+      blocked_[&node] = fmt::format("{}: opset {} does not admit that{}", what, opset_, remedy);
     } else if (opset_ < 7 || is_ours(node) || (!is_as_it_came && ran_as(node, original))) {
       node.origin = Builder::current().origin;
-      blocked_[&node] = fmt::format("{}: {} has no kernel for it in opset {}", what, target_->name(), opset_);
+      blocked_[&node] = fmt::format("{}: {} has no kernel for it in opset {}{}", what, target_->name(), opset_, remedy);
     } else {
-      report_->note(fmt::format("{} has no CPU kernel for {}; it is left as it is.", target_->name(), what));
+      report_->note(fmt::format("{} has no CPU kernel for {}; it is left as it is{}.", target_->name(), what, remedy));
     }
   }
 

@@ -53,14 +53,27 @@ Results scale_each_channel(const Call& call) {
             {{"num_groups", call["num_groups"]}, {"epsilon", call["epsilon"]}});
 }
 
+/// Also InstanceNormalization, in which each channel is a group.
 Results group_normalization(const Call& call) {
-  const Val x = widened(call["X"]);
-  const Val groups = call["num_groups"];
-  const Val rows = reshape(x, {x.size(0), groups, floor_div(product(sublist(x.sizes(), 1)), groups)});
+  const Val x = widened(call[0]);
+  const Val groups = call["num_groups"].value_or(x.size(1));
+  const Val members = floor_div(x.size(1), groups) * product(sublist(x.sizes(), 2));
+  const Val rows = reshape(x, {x.size(0), groups, members});
   const Val centred = rows - mean(rows, {2});
   const Val normal = centred / op("Sqrt", {mean(centred * centred, {2}) + call["epsilon"]});
-  const Val y = reshape(normal, x.sizes()).to(call["X"].dtype());
-  return (y * per_channel(call["scale"], y)) + per_channel(call["bias"], y);
+  const Val y = reshape(normal, x.sizes()).to(call[0].dtype());
+  return (y * per_channel(call[1], y)) + per_channel(call[2], y);
+}
+
+Results local_response_normalization(const Call& call) {
+  const Val x = widened(call["X"]);
+  const std::int64_t size = call["size"].integer();
+  const Val squares = reshape(x * x, {x.size(0), 1, x.size(1), product(sublist(x.sizes(), 2))});
+  const Val average =
+      op("AveragePool", {squares},
+         {{"kernel_shape", Ints{size, 1}}, {"pads", Ints{(size - 1) / 2, 0, size / 2, 0}}, {"count_include_pad", 1}});
+  return (x / op("Pow", {(reshape(average, x.sizes()) * call["alpha"]) + call["bias"], call["beta"]}))
+      .to(call["X"].dtype());
 }
 
 /// In training mode, or with statistics for each position.
@@ -87,6 +100,8 @@ const BuiltInRules rules{Phase::legalize,
                           {"RMSNormalization", rms_normalization},
                           {"GroupNormalization", scale_each_channel},
                           {"GroupNormalization", group_normalization},
+                          {"InstanceNormalization", group_normalization},
+                          {"LRN", local_response_normalization},
                           {"BatchNormalization", batch_normalization}}};
 
 }  // namespace

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
+#include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
 
@@ -31,20 +33,21 @@ Results reduce_chosen_axes(const Call& call) {
   return op("Reshape", {y, left}, {{"allowzero", 1}});
 }
 
-/// Each round multiplies by the products that end twice as far back as in the round before.
+/// Multiplies in order. Any other grouping of the factors could overflow where no running product does.
 Results cumulative_product(const Call& call) {
   const std::int64_t axis = call["axis"].integer();
-  const Val size = call["x"].size(axis);
-  const auto oriented = [&](Val x) { return call["reverse"].is(1) ? slice(x, axis, {}, {}, -1) : x; };
-  const auto delayed = [&](Val x, Val steps) {
-    return slice(op("Pad", {x, list({steps, 0}), 1, Ints{axis}}), axis, 0, size).assume_shape(x.sizes());
+  const auto oriented = [&](Val x) { return call["reverse"].is(1) ? slice(x, 0, {}, {}, -1) : x; };
+  const Val moved = move_axis(call["x"].to(compute_dtype(call["x"].dtype())), axis, 0);
+  const Val rows = oriented(moved);
+  const Vals row_sizes = sublist(moved.sizes(), 1);
+  const auto step = [&](Val index, const Vals& carried) -> Vals {
+    const Val next = (carried[0] * gather(rows, 0, index)).assume_shape(row_sizes);
+    return {next, call["exclusive"].is(1) ? carried[0] : next};
   };
-  const Val x = oriented(call["x"]);
-  const auto falls_short = [&](const Vals& state) { return state[1] < size; };
-  const auto round = [&](Val /*iteration*/, const Vals& state) -> Vals {
-    return {state[0] * delayed(state[0], state[1]), state[1] * 2};
-  };
-  return oriented(loop_while({}, {call["exclusive"].is(1) ? delayed(x, 1) : x, 1}, falls_short, round)[0]);
+  // A Loop that never runs stacks a tensor of no particular shape.
+  const Val products = op("Reshape", {loop(moved.size(0), {full(row_sizes, 1, rows.dtype())}, step)[1], moved.sizes()},
+                          {{"allowzero", 1}});
+  return move_axis(oriented(products), 0, axis).to(call["x"].dtype());
 }
 
 /// A tensor with a letter for each axis.
@@ -84,6 +87,14 @@ Labelled contracted(Labelled a, Labelled b, const std::string& needed) {
   const std::string inner = filtered(shared, needed, false);
   const std::string rows = filtered(a.labels, shared, false);
   const std::string columns = filtered(b.labels, shared, false);
+  // A summed axis of size 1 broadcasts, which MatMul would not do.
+  for (const char label : inner) {
+    for (const auto& [x, other] : {std::pair{&a, &b}, {&b, &a}}) {
+      const auto axis = static_cast<std::int64_t>(x->labels.find(label));
+      if (x->tensor.size(axis).is(1))
+        x->tensor = expand(x->tensor, joined({other->sizes({label}), Vals(x->tensor.rank() - axis - 1, 1)}));
+    }
+  }
   const auto matrices = [&](const Labelled& x, const std::string& down, const std::string& across) {
     return reshape(x.in_order(batch + down + across),
                    joined({x.sizes(batch), {product(x.sizes(down)), product(x.sizes(across))}}));

@@ -122,12 +122,9 @@ Results affine_grid(const Call& call) {
 Results deform_conv(const Call& call) {
   const DType dtype = compute_dtype(call["X"].dtype());
   const Val x = call["X"].to(dtype);
-  const Val weight = call["W"].to(dtype);
-  Ints kernel;
-  for (int axis = 2; axis < weight.rank(); ++axis) kernel.push_back(weight.fixed_dim(axis));
-  const Windows windows(call, kernel);
+  const Windows windows = Windows::of_weights(call);
   const std::int64_t rank = windows.rank();
-  const Vals taps = sublist(weight.sizes(), 2);
+  const Vals taps = Val(windows.kernel).elements();
   const Vals outputs = sublist(call["offset"].sizes(), 2);
   const Val images = x.size(0) * call["offset_group"];
   const Val count = product(taps) * product(outputs);
@@ -142,14 +139,7 @@ Results deform_conv(const Call& call) {
   const Vals grouped = joined({{images, floor_div(x.size(1), call["offset_group"])}, sublist(x.sizes(), 2)});
   Val columns = sample(reshape(x, grouped), places, {});
   if (!call["mask"].is_none()) columns = columns * reshape(call["mask"].to(dtype), {images, 1, count});
-
-  const Val groups = call["group"];
-  const Val depth = weight.size(1) * product(taps);
-  Val y = op("MatMul", {reshape(weight, {groups, floor_div(weight.size(0), groups), depth}),
-                        reshape(columns, {x.size(0), groups, depth, product(outputs)})});
-  y = reshape(y, joined({{x.size(0), weight.size(0)}, outputs}));
-  if (!call["B"].is_none()) y = y + unsqueeze(call["B"].to(dtype), axes_between(1, rank + 1));
-  return y.to(call["X"].dtype());
+  return multiply_columns(call, columns, outputs).to(call["X"].dtype());
 }
 
 /// Nearest neighbours of a dtype that Resize lacks: it resizes their positions instead.
@@ -168,36 +158,45 @@ Results resize_by_position(const Call& call) {
   return gather(flatten(x), 0, op("Resize", arguments, keywords));
 }
 
-/// With dilations, as a convolution with ones over a convolution that counts.
-Results dilated_average_pool(const Call& call) {
-  if (target_opset() >= 19 || call["dilations"].is_none()) return Results::no_match();
-  if (call["auto_pad"].text() != "NOTSET") decline("it has auto_pad");
-  const Val x = call["X"];
-  const Windows windows(call);
-  const std::int64_t rank = windows.rank();
-  Ints beyond(2 * rank, 0);
-  Ints pads = windows.pads;
-  for (std::int64_t index = 0; windows.ceil_mode && index < rank; ++index) {
-    const auto overhang = windows.overhang(x, index);
-    if (!overhang) decline("it has ceil_mode and dynamic sizes");
-    beyond[rank + index] = std::max<std::int64_t>(*overhang - pads[rank + index], 0);
-    pads[rank + index] += beyond[rank + index];
+/// Where each of `to` outputs lies among `from` inputs.
+Val source_places(const std::string& mapping, Val from, Val to, Val scale) {
+  const Val at = arange(to).to(DType::float64);
+  if (mapping == "asymmetric") return at / scale;
+  if (mapping == "align_corners") return at * (from - 1) / maximum(to - 1, 1).to(DType::float64);
+  const Val centres = ((at + 0.5) / scale) - 0.5;
+  if (mapping == "pytorch_half_pixel") return centres * (to > 1).to(DType::float64);
+  if (mapping != "half_pixel") decline("its coordinates are " + mapping);
+  return centres;
+}
+
+/// Linear and cubic interpolation in float64, one axis at a time.
+Results resize_by_taps(const Call& call) {
+  Val x = call["X"];
+  const Sampling how{call["mode"].text(), "border"};
+  const bool is_plain = !call["antialias"].is(1) && !call["exclude_outside"].is(1) &&
+                        call["cubic_coeff_a"].value_or(-0.75).is(-0.75) &&
+                        call["keep_aspect_ratio_policy"].value_or("stretch").text() == "stretch";
+  if (x.dtype() != DType::float64 || how.mode == "nearest" || !is_plain) return Results::no_match();
+  const bool is_sized = !call["sizes"].elements().empty();
+  const Vals given = call[is_sized ? "sizes" : "scales"].elements();
+  const Ints axes = call["axes"].value_or(axes_between(0, x.rank())).integers();
+  for (std::size_t index = 0; const Val wanted : given) {
+    const std::int64_t axis = x.axis(axes.at(index++));
+    if (is_sized ? wanted.symbolic() == x.dim(axis) : wanted.is(1)) continue;
+    const Val from = x.size(axis).to(DType::float64);
+    const Val to =
+        is_sized ? wanted : (x.size(axis).to(DType::float32) * wanted.to(DType::float32)).to(DType::int64).as_number();
+    const Val scale = is_sized ? to.to(DType::float64) / from : wanted.to(DType::float64);
+    const std::string mapping = call["coordinate_transformation_mode"].value_or("asymmetric").text();
+    Val sum;
+    for (const Tap& tap : taps(source_places(mapping, from, to, scale), from, how)) {
+      const Val share =
+          gather(x, axis, tap.place.to(DType::int64)) * unsqueeze(tap.weight, axes_between(1, x.rank() - axis));
+      sum = sum.is_none() ? share : sum + share;
+    }
+    x = sum;
   }
-  const Vals sizes = sublist(x.sizes(), 2);
-  const auto sums = [&](Val planes, const Ints& padding) {
-    const Val ones = full(joined({{1, 1}, Val(windows.kernel).elements()}), 1, x.dtype());
-    return op("Conv", {planes, ones},
-              {{"strides", windows.strides}, {"dilations", windows.dilations}, {"pads", padding}});
-  };
-  const bool counts_padding = call["count_include_pad"].is(1);
-  Vals counted{1, 1};
-  Vals result{x.size(0), x.size(1)};
-  for (std::int64_t index = 0; index < rank; ++index) {
-    counted.push_back(sizes[index] + (counts_padding ? windows.pads[index] + windows.pads[rank + index] : 0));
-    result.push_back(windows.count(sizes[index], index));
-  }
-  const Val totals = sums(reshape(x, joined({{x.size(0) * x.size(1), 1}, sizes})), pads);
-  return reshape(totals / sums(full(counted, 1, x.dtype()), counts_padding ? beyond : pads), result);
+  return x;
 }
 
 const BuiltInRules rules{Phase::legalize,
@@ -205,7 +204,7 @@ const BuiltInRules rules{Phase::legalize,
                           {"AffineGrid", affine_grid},
                           {"DeformConv", deform_conv},
                           {"Resize", resize_by_position},
-                          {"AveragePool", dilated_average_pool}}};
+                          {"Resize", resize_by_taps}}};
 
 }  // namespace
 }  // namespace suture

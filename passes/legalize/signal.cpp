@@ -62,7 +62,8 @@ Results cosine_window(const Call& call) {
   const DType dtype = call["output_datatype"].as_dtype();
   const Val size = as_size(call["size"]);
   const Val period = call["periodic"].is(1) ? size : size - 1;
-  const Val angles = arange(size).to(DType::float32) * turn / period.to(DType::float32);
+  const DType precision = dtype == DType::float64 ? dtype : DType::float32;
+  const Val angles = arange(size).to(precision) * turn / period.to(precision);
   const Val cos = op("Cos", {angles});
   if (call.is("BlackmanWindow")) return (0.42 - (cos * 0.5) + (op("Cos", {angles * 2}) * 0.08)).to(dtype);
   const double level = call.is("HannWindow") ? 0.5 : 25.0 / 46;

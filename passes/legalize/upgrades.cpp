@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <array>
 
+#include "passes/legalize/heads.hpp"
 #include "passes/legalize/versions.hpp"
+#include "passes/legalize/windows.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
 
@@ -168,6 +170,27 @@ Results count_as_tensor(const Call& call) {
   return edited();
 }
 
+/// From opset 19, `count_include_pad` leaves out the part of a window beyond the padding, so the padding grows.
+Results counted_overhang(const Call& call) {
+  if (call["count_include_pad"].is(0)) return edited();
+  const Windows windows(call);
+  Ints pads = windows.pads;
+  for (std::size_t index = windows.rank(); const std::int64_t extra : windows.extra_padding(call["X"])) {
+    pads[index++] += extra;
+  }
+  if (pads == windows.pads) return edited();
+  call.node->set_attribute("pads", pads);
+  call.node->remove_attribute("auto_pad");
+  call.node->remove_attribute("ceil_mode");
+  return edited();
+}
+
+/// From opset 24, a mask with a last axis of 1 is padded rather than broadcast.
+Results broadcast_mask(const Call& call) {
+  if (!call["attn_mask"].is_none()) set_input(call, "attn_mask", expand(call["attn_mask"], {key_count(call)}));
+  return edited();
+}
+
 template <int version>
 Results changed_wholly(const Call& /*call*/) {
   decline(fmt::format("its meaning changed in opset {}", version));
@@ -176,6 +199,8 @@ Results changed_wholly(const Call& /*call*/) {
 constexpr auto adapters = std::to_array<Adapter>({
     {"Add", 7, explicit_broadcast},
     {"And", 7, explicit_broadcast},
+    {"Attention", 24, broadcast_mask},
+    {"AveragePool", 19, counted_overhang},
     {"BatchNormalization", 7, drop_mode_flags},
     {"BatchNormalization", 9, spatial_statistics},
     {"BatchNormalization", 14, training_by_outputs},

@@ -18,6 +18,11 @@ struct Adapter {
 };
 inline Results edited() { return Results::no_match(); }
 
+/// Sets the input `name` of the call's node. None removes it.
+inline void set_input(const Call& call, std::string_view name, Val value) {
+  call.node->set_input(*call.signature->input_index(name), value.is_none() ? nullptr : &value.as_tensor().value());
+}
+
 std::span<const Adapter> upgrades();
 std::span<const Adapter> downgrades();
 

@@ -59,12 +59,12 @@ struct IsSameWork {
 
 using Seen = ScopedMap<Node*, Node*, HashOfWork, IsSameWork>;
 
-std::size_t merge_in(Graph& graph, Seen& seen) {
+std::size_t merge_in(Graph& graph, Seen& seen, const NodeSet& kept) {
   const std::size_t mark = seen.mark();
   std::size_t merged = 0;
   for (Node& node : graph) {
-    for (const Subgraph& inner : node.subgraphs()) merged += merge_in(*inner.graph, seen);
-    if (!is_plain_computation(node)) continue;
+    for (const Subgraph& inner : node.subgraphs()) merged += merge_in(*inner.graph, seen, kept);
+    if (!is_plain_computation(node) || kept.contains(&node)) continue;
     if (node.is("Identity") && node.input(0) && node.outputs().size() == 1) {
       substitute(node.output(), *node.input(0));
     } else if (const Node* first = seen.add(&node, &node); first != &node) {
@@ -81,9 +81,9 @@ std::size_t merge_in(Graph& graph, Seen& seen) {
 
 }  // namespace
 
-std::size_t merge_duplicates(Graph& graph) {
+std::size_t merge_duplicates(Graph& graph, const NodeSet& kept) {
   Seen seen;
-  return merge_in(graph, seen);
+  return merge_in(graph, seen, kept);
 }
 
 void substitute(Value& value, Value& replacement) {

@@ -18,6 +18,8 @@ namespace {
 constexpr std::int64_t negligible_bytes = 32;
 /// The most that a constant may take if it only repeats a smaller one.
 constexpr std::int64_t max_repeated_bytes = 1 << 10;
+/// The arithmetic operations of one round, which take a few seconds.
+constexpr double max_work = 4e9;
 
 /// The limit of int64 where it is not known.
 std::int64_t bytes_of(const Value& value) {
@@ -31,6 +33,29 @@ std::int64_t output_bytes(const Node& node) {
   Dim total = 0;
   for (const Value* output : node.outputs()) total = total + bytes_of(*output);
   return total.constant().value_or(INT64_MAX);
+}
+
+/// Infinite where it is not known.
+double elements_of(const Value* value) {
+  if (!value) return 1;
+  const auto count = value->type.shape ? element_count(*value->type.shape).constant() : std::nullopt;
+  return count ? static_cast<double>(std::max<std::int64_t>(*count, 1)) : INFINITY;
+}
+
+/// A bound on the arithmetic of a node that reads each element many times. Zero for the others, whose time is bounded
+/// by their memory.
+double work_of(const Node& node) {
+  const double first = elements_of(node.input(0));
+  const double result = elements_of(&node.output());
+  double inputs = 1;
+  for (const Value* input : node.inputs()) inputs *= elements_of(input);
+  if (node.is("MatMul") || node.is("Gemm")) return std::sqrt(first * elements_of(node.input(1)) * result);
+  if (node.is("Det")) return first * std::sqrt(first);
+  if (node.is("Einsum")) return inputs;
+  const bool slides = node.signature().attribute("kernel_shape") != nullptr;
+  const bool mixes = has_trait(node, trait::recurrent | trait::batch_first | trait::indexes_batch) || node.is("DFT");
+  const bool is_linear = has_trait(node, trait::moves_data | trait::data_dependent_size);
+  return slides || (mixes && !is_linear) || node.is("MatMulInteger") || node.is("QLinearMatMul") ? inputs * result : 0;
 }
 
 /// Whether the node would make a second copy of a weight that is still needed.
@@ -65,11 +90,12 @@ std::optional<Tensor> view_for(const Node& node, const Tensor& weight) {
 
 class Folder {
  public:
-  explicit Folder(Allowance& allowance) : allowance_(allowance) {}
+  Folder(Allowance& allowance, const Target& target) : allowance_(allowance), target_(target) {}
 
-  std::size_t run(Graph& graph) {
+  std::size_t run(Graph& graph, const NodeSet& kept) {
     walk(graph, [&](Node& node) {
-      if (is_plain_computation(node) && !node.outputs().empty() && !unties(node) && !take_view(node)) consider(node);
+      if (kept.contains(&node) || !is_plain_computation(node) || node.outputs().empty()) return;
+      if (!unties(node) && !take_view(node)) consider(node);
     });
     std::vector<Value*> wanted;
     for (Node* node : std::views::reverse(order_)) choose(*node, wanted);
@@ -134,7 +160,8 @@ class Folder {
     };
     if (!std::ranges::all_of(node.inputs(), is_known)) return;
     std::int64_t memory = greatest_output(node);
-    if (memory > allowance_.memory) return;
+    if (memory > allowance_.memory || work_ + work_of(node) > max_work) return;
+    if (target_.missing_kernel(node) || target_.miscomputes(node)) return;
     std::int64_t freed = 0;
     for (const Value* input : node.inputs()) {
       if (!input) continue;
@@ -148,6 +175,7 @@ class Folder {
     }
     if (memory > allowance_.memory - memory_) return;
     memory_ += memory;
+    work_ += work_of(node);
     freed_.emplace(&node, freed);
     order_.push_back(&node);
   }
@@ -176,14 +204,16 @@ class Folder {
         substitute(*value, std::move(tensor), value->name);
       }
       folded_ += values.size();
-    } else if (values.size() > 1) {
+    } else if (--allowance_.failures > 0 && values.size() > 1) {
       fold(values.last(values.size() / 2));
       fold(values.first(values.size() - values.size() / 2));
     }
   }
 
   Allowance& allowance_;
+  const Target& target_;
   std::int64_t memory_ = 0;
+  double work_ = 0;
   std::size_t folded_ = 0;
   /// The nodes that can be computed now, each with the bytes of the constants that would go with it.
   std::unordered_map<const Node*, std::int64_t> freed_;
@@ -193,6 +223,8 @@ class Folder {
 
 }  // namespace
 
-std::size_t fold_constants(Graph& graph, Allowance& allowance) { return Folder(allowance).run(graph); }
+std::size_t fold_constants(Graph& graph, Allowance& allowance, const Target& target, const NodeSet& kept) {
+  return Folder(allowance, target).run(graph, kept);
+}
 
 }  // namespace suture::simplification

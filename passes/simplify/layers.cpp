@@ -5,6 +5,7 @@
 
 #include "ir/elements.hpp"
 #include "passes/simplify/operators.hpp"
+#include "rewrite/builder/promotion.hpp"
 #include "rewrite/built_in.hpp"
 
 namespace suture::simplification {
@@ -44,9 +45,31 @@ std::optional<Reals> per_channel(const Layer& layer, const Value* value, std::si
   return fits && tensor->element_count() == layer.channels() ? std::optional(tensor->reals()) : std::nullopt;
 }
 
+/// The number of consecutive weights that belong to one channel.
+std::int64_t run_length(const Layer& layer) {
+  const Ints& shape = layer.weights->shape();
+  return std::reduce(shape.begin() + layer.axis + 1, shape.end(), std::int64_t{1}, std::multiplies());
+}
+
+/// Whether no scaled weight overflows, or shrinks into the subnormal numbers, which have fewer digits.
+bool stays_in_range(const Layer& layer, const Reals& scales) {
+  const DType dtype = layer.weights->dtype();
+  // Reading every weight is slow, and float32 has 30 orders of magnitude to spare around those that work.
+  const auto is_moderate = [](double scale) { return std::abs(scale) < 1e4 && std::abs(scale) > 1e-4; };
+  if (dtype == DType::float32 && std::ranges::all_of(scales, is_moderate)) return true;
+  const FloatLimits limits = float_limits(dtype);
+  const std::int64_t run = run_length(layer);
+  for (std::int64_t index = 0; const double weight : layer.weights->reals()) {
+    const double scaled = std::abs(weight * scales[index++ / run % layer.channels()]);
+    if (!std::isfinite(scaled) || scaled > limits.max) return false;
+    if (scaled != 0 && scaled < std::min(limits.tiny, std::abs(weight))) return false;
+  }
+  return true;
+}
+
 Tensor scaled_weights(const Layer& layer, Reals scales) {
   const Ints& shape = layer.weights->shape();
-  const std::int64_t run = std::reduce(shape.begin() + layer.axis + 1, shape.end(), std::int64_t{1}, std::multiplies());
+  const std::int64_t run = run_length(layer);
   const auto compute = [weights = layer.weights->cast(DType::float32), scales = std::move(scales), run] {
     std::string bytes = weights.bytes();
     elements::scale_runs(bytes, scales, run);
@@ -67,13 +90,11 @@ Results absorb(const Layer& layer, const Reals& scales, const Reals& shifts) {
   std::optional<Reals> bias = node.input(2) ? per_channel(layer, node.input(2), 1) : Reals(layer.channels());
   const bool rescales = std::ranges::count(scales, 1.0) != std::ssize(scales);
   if (!bias || (rescales && node.input(1)->uses().size() > 1)) return Results::no_match();
-  // Factors far from 1 could take weights out of the range of their dtype.
-  const double limit = layer.weights->dtype() == DType::float16 ? 1e2 : 1e12;
+  if (rescales && !stays_in_range(layer, scales)) return Results::no_match();
   for (std::size_t channel = 0; channel < bias->size(); ++channel) {
-    (*bias)[channel] = (*bias)[channel] * scales[channel] + shifts[channel];
-    const double magnitude = std::abs(scales[channel]);
-    const bool is_moderate = magnitude == 0 || (magnitude < limit && magnitude > 1 / limit);
-    if (!is_moderate || !(std::abs((*bias)[channel]) < limit * limit)) return Results::no_match();
+    double& shift = (*bias)[channel];
+    shift = shift * scales[channel] + shifts[channel];
+    if (!std::isfinite(shift) || std::abs(shift) > float_limits(layer.weights->dtype()).max) return Results::no_match();
   }
   const std::string& name = node.input(1)->name;
   std::vector<Value*> inputs{node.input(0),

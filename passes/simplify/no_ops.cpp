@@ -52,6 +52,9 @@ Results neutral_operand(const Call& call) {
     const Value* other = node.input(1 - kept);
     if (!other || node.input(kept)->type.dtype != node.output().type.dtype) continue;
     const bool is_scalar = other->type.shape == Shape{};
+    // The scale of a normalization is part of the pattern that runtimes fuse.
+    const Node* term = node.input(kept)->producer();
+    if (!is_scalar && node.is("Mul") && term && term->is("Div")) continue;
     if (!is_scalar && !have_same_shape(*node.input(kept), node.output())) continue;
     if ((!node.is("Add") || ignores_sign_of_zero(node, *node.input(kept))) && is_filled_with(other, neutral))
       return call[kept];

@@ -4,6 +4,7 @@
 
 #include "ir/dim/relations.hpp"
 #include "passes/simplify/operators.hpp"
+#include "passes/simplify/steps.hpp"
 #include "rewrite/built_in.hpp"
 
 namespace suture::simplification {
@@ -117,4 +118,20 @@ const BuiltInRules rules{Phase::simplify,
                          rules_for({"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose"}, "reshapes", shorten)};
 
 }  // namespace
+
+std::size_t fix_reshape_targets(Graph& graph, const NodeSet& kept) {
+  std::size_t fixed = 0;
+  walk(graph, [&](Node& node) {
+    if (!kept.contains(&node) || !node.is("Reshape") || !node.input(0) || !node.input(1)) return;
+    const std::optional<Shape>& shape = node.output().type.shape;
+    const auto target = shape ? constant_target(node, node.input(0)->type.shape, *shape) : std::nullopt;
+    if (!target || node.input(1)->constant()) return;
+    node.set_input(1,
+                   &node.graph().add_initializer("", Tensor::from_ints(DType::int64, {std::ssize(*target)}, *target)));
+    node.remove_attribute("allowzero");
+    ++fixed;
+  });
+  return fixed;
+}
+
 }  // namespace suture::simplification

@@ -38,7 +38,8 @@ class Simplifier {
 
   void run() {
     sweep();
-    step("constants", [&] { return gather_constants(graph_); });
+    if (!skip_.contains("keep_attention")) kept_ = fusable_attention(graph_);
+    step("constants", [&] { return gather_constants(graph_, kept_); });
     step("duplicate_weights", [&] { return merge_weights(graph_, UINT64_MAX); });
     allowance_.growth = growth_allowance(graph_);
     for (int count = 0; count < max_rounds && round(); ++count) {
@@ -48,7 +49,7 @@ class Simplifier {
 
   /// All that can be done without knowing the attributes of the nodes.
   void tidy() {
-    step("duplicate_nodes", [&] { return merge_duplicates(graph_); });
+    step("duplicate_nodes", [&] { return merge_duplicates(graph_, kept_); });
     sweep();
   }
 
@@ -56,21 +57,22 @@ class Simplifier {
   bool round() {
     const std::size_t before = changes_;
     step("known_branches", [&] { return resolve_branches(graph_); });
-    step("constants", [&] { return gather_constants(graph_); });
+    step("constants", [&] { return gather_constants(graph_, kept_); });
     step("duplicate_weights", [&] { return merge_weights(graph_, small_weight_bytes); });
     tidy();
-    step("constant_folding", [&] { return fold_constants(graph_, allowance_); });
+    step("constant_folding", [&] { return fold_constants(graph_, allowance_, context_.target, kept_); });
     sweep();
     if (const auto opset = model_.opsets.find(""); opset != model_.opsets.end()) {
+      step("reshapes", [&] { return fix_reshape_targets(graph_, kept_); });
       apply_rules(opset->second);
-      step("shared_sizes", [&] { return share_sizes(graph_, opset->second); });
+      step("shared_sizes", [&] { return share_sizes(graph_, opset->second, kept_); });
       sweep();
     }
     return changes_ > before;
   }
 
   void apply_rules(int opset) {
-    GreedyOptions options{.context = context_.for_rules(), .skip = skip_};
+    GreedyOptions options{.context = context_.for_rules(), .skip = skip_, .pinned = kept_};
     options.context.target_opset = opset;
     const std::size_t rewrites = rewrite_greedily(graph_, built_in_rules(Phase::simplify), options, report_);
     if (rewrites > 0 && opset >= oldest_target_opset) legalize(model_, opset, context_);
@@ -94,6 +96,7 @@ class Simplifier {
   Report& report_;
   std::size_t changes_ = 0;
   Allowance allowance_;
+  NodeSet kept_;
 };
 
 bool refers_to_attributes(const Graph& body) {
@@ -106,7 +109,7 @@ bool refers_to_attributes(const Graph& body) {
 }
 
 /// A function has no initializers.
-void spell_out_constants(Graph& body, int opset) {
+void make_constant_nodes(Graph& body, int opset) {
   for (Value* weight : body.initializers()) {
     Node& node = body.insert_before(*body.begin(), *onnx_signature("Constant", opset), {});
     node.set_attribute("value", *weight->initializer());
@@ -131,7 +134,7 @@ void simplify_function(Function& function, Context& context) {
   } else {
     infer_model(model);
     simplifier.run();
-    spell_out_constants(*model.graph, model.opsets.at(""));
+    make_constant_nodes(*model.graph, model.opsets.at(""));
   }
   function.body = std::move(model.graph);
 }

@@ -21,7 +21,7 @@ struct HashOfContents {
 
 class SizeSharing {
  public:
-  explicit SizeSharing(int opset) : opset_(opset) {}
+  SizeSharing(int opset, const NodeSet& kept) : opset_(opset), kept_(kept) {}
 
   std::size_t changes = 0;
 
@@ -33,7 +33,7 @@ class SizeSharing {
       for (const Subgraph& inner : node.subgraphs()) run(*inner.graph);
       for (Value* output : node.outputs()) {
         if (output->uses().empty()) continue;
-        if (output->type.contents && output->type.is_ranked()) share(*output);
+        if (output->type.contents && output->type.is_ranked() && !kept_.contains(&node)) share(*output);
         note_axes(*output);
       }
     }
@@ -87,14 +87,15 @@ class SizeSharing {
   }
 
   int opset_;
+  const NodeSet& kept_;
   ScopedMap<Dim, Axis> holders_;
   ScopedMap<Type, Value*, HashOfContents> values_;
 };
 
 }  // namespace
 
-std::size_t share_sizes(Graph& graph, int opset) {
-  SizeSharing sharing(opset);
+std::size_t share_sizes(Graph& graph, int opset, const NodeSet& kept) {
+  SizeSharing sharing(opset, kept);
   sharing.run(graph);
   return sharing.changes;
 }

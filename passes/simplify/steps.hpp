@@ -1,30 +1,42 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "ir/graph.hpp"
+#include "target/target.hpp"
 
 // The steps of `simplify` that look at more than one place in a graph, and so are no rules. Each goes into subgraphs,
 // leaves dead nodes behind, and gives the number of its changes.
 namespace suture::simplification {
 
+/// The nodes that a step must leave as they are.
+using NodeSet = std::unordered_set<const Node*>;
+/// The nodes of each attention that a runtime could fuse.
+NodeSet fusable_attention(const Graph& graph);
+/// Gives the Reshape nodes among `kept` a constant target where there is one. Runtimes accept that form too.
+std::size_t fix_reshape_targets(Graph& graph, const NodeSet& kept);
+
 /// Turns Constant nodes, and values whose contents inference knows, into initializers.
-std::size_t gather_constants(Graph& graph);
+std::size_t gather_constants(Graph& graph, const NodeSet& kept);
 /// Makes one initializer of those that are equal. Passes over any of more than `max_bytes`.
 std::size_t merge_weights(Graph& graph, std::uint64_t max_bytes);
 /// Removes Identity nodes, and nodes that repeat an earlier one.
-std::size_t merge_duplicates(Graph& graph);
+std::size_t merge_duplicates(Graph& graph, const NodeSet& kept);
 /// Makes one value of those that hold the same sizes, and reads sizes from the tensor that has them first.
-std::size_t share_sizes(Graph& graph, int opset);
+std::size_t share_sizes(Graph& graph, int opset, const NodeSet& kept);
 
-/// What constant folding may still use up, in bytes.
+/// What constant folding may still use up.
 struct Allowance {
-  /// By which the weights may grow.
+  /// The bytes by which the weights may grow.
   std::int64_t growth = 0;
-  /// For computed constants, which stay in memory until the model is written.
+  /// The bytes of computed constants, which stay in memory until the model is written.
   std::int64_t memory = std::int64_t{1} << 29;
+  /// Runs that fail, each of which may take as long as one that succeeds.
+  int failures = 64;
 };
 
 /// Computes what depends on constants alone.
-std::size_t fold_constants(Graph& graph, Allowance& allowance);
+std::size_t fold_constants(Graph& graph, Allowance& allowance, const Target& target, const NodeSet& kept);
 /// Inlines the side of an If that is always taken, and drops the outputs that need no If.
 std::size_t resolve_branches(Graph& graph);
 

@@ -55,9 +55,10 @@ void substitute(Value& value, Tensor tensor, std::string name) {
   value.replace_uses_with(constant);
 }
 
-std::size_t gather_constants(Graph& graph) {
+std::size_t gather_constants(Graph& graph, const NodeSet& kept) {
   std::size_t gathered = 0;
   walk(graph, [&](const Node& node) {
+    if (kept.contains(&node)) return;
     for (Value* output : node.outputs()) {
       std::optional<Tensor> tensor = output->uses().empty() ? std::nullopt : known_tensor(*output);
       if (!tensor) continue;

@@ -27,6 +27,7 @@ def test_formulas():
             Node("Gelu", x.astype(np.float16)),
             Node("Swish", x, alpha=1.5),
             Node("Celu", x, alpha=2.0),
+            by_reference("Celu", x, alpha=-2.0),
             Node("GreaterOrEqual", *ties),
             Node("LessOrEqual", *ties),
             Node("CastLike", x, integers(1)),
@@ -97,6 +98,7 @@ def test_other_sampling():
                 **geometry,
             ),
             *(Node("AveragePool", IMAGE, ceil_mode=c, count_include_pad=k, **pool) for c in (0, 1) for k in (0, 1)),
+            Node("LpPool", IMAGE, ceil_mode=1, **pool),
         ],
         source=20,
         to=[11, 18],
@@ -222,6 +224,10 @@ def test_bits_and_quantization():
 
 def test_cumulative_product():
     nodes = [Node("CumProd", normal(7, 2), scalar(0), exclusive=e, reverse=r) for e in (0, 1) for r in (0, 1)]
+    # Every running product is finite, though the product of two neighbours is not.
+    extremes = f32([[0, 1e25, 1e25, 1], [1e-30, 1e25, 1e25, 1e-20]])
+    nodes.append(Node("CumProd", extremes, scalar(1), expect=extremes.cumprod(1)))
+    nodes.append(Node("CumProd", normal(0, 2), scalar(0), expect=normal(0, 2)))
     converts([*nodes, Node("CumProd", integers(2, 5), scalar(-1))], source=26, to=[13], dynamic=True)
 
 
@@ -234,6 +240,7 @@ def test_einsum():
         "ab,bc,cd->d": [(2, 3), (3, 4), (4, 5)],
         "ji": [(2, 3)],
         "i,i": [(3,), (3,)],
+        "ij,ij->": [(1, 3), (3, 1)],
     }
     nodes = [Node("Einsum", *(normal(*s) for s in shapes), equation=text) for text, shapes in equations.items()]
     converts(nodes, source=12, to=[11])

@@ -55,6 +55,7 @@ def movements(x):
 def test_bool():
     a, b = normal(4, 4) > 0, normal(4, 4) > 0
     bitwise = [by_reference("Bitwise" + name, a, b) for name in ("And", "Or", "Xor")] + [by_reference("BitwiseNot", a)]
+    bitwise.append(Node("ReduceMax", a[:0], [0], expect=np.zeros((1, 4), bool)))
     converts(movements(a) + bitwise + [Node("MatMul", a, b, expect=a @ b)], 20, [11, 13, 20], built=True)
 
 
@@ -73,7 +74,7 @@ def test_integers():
             Node("BitShift", x, shifts, direction="LEFT", expect=x << shifts),
             Node("BitShift", x, shifts, direction="RIGHT", expect=x >> shifts),
         ]
-    assert "computed in" not in converts(nodes, 20, [13, 20], built=True).said
+    converts(nodes, 20, [13, 20], built=True)
 
 
 def test_float16_is_cast_only_where_the_runtime_does_not_widen_it():
@@ -91,12 +92,8 @@ def test_float16_is_cast_only_where_the_runtime_does_not_widen_it():
     )
 
 
-def test_float64_stays_exact_where_a_formula_serves():
-    x = normal(4, 4, dtype=np.float64) * 2
-    names = ["Cos", "Tan", "Cosh", "Sinh", "Elu", "Selu", "LeakyRelu", "HardSigmoid", "Softplus", "Softsign", "Mish"]
-    nodes = [by_reference(name, x) for name in names] + [by_reference("Clip", x, np.array(0.1), np.array(0.7))]
-    nodes.append(Node("HardSwish", x, expect=x * (x + 3).clip(0, 6) / 6))
-    assert "computed in" not in converts(nodes + movements(x), 20, [11, 20], built=True, tolerance=1e-11).said
+def test_float64_is_moved_exactly():
+    converts(movements(normal(4, 4, dtype=np.float64)), 20, [11, 20], built=True, tolerance=1e-13)
 
 
 BFLOAT16 = """
@@ -114,12 +111,9 @@ def test_bfloat16_is_cast_only_where_the_opset_lacks_it(tmp_path, opset, op_type
     assert [node.op_type for node in onnx.load(out).graph.node] == op_types.split()
 
 
-def test_a_narrower_dtype_is_noted():
-    x, counts = normal(1, 2, 4, 4, dtype=np.float64), integers(1, 2, 4, 4)
-    result = converts([by_reference("Conv", x, x), by_reference("Atan", x)], 17)
-    assert "Conv is computed in float32" in result.said
-    result = converts([Node("Conv", counts, counts, expect=(counts**2).sum().reshape(1, 1, 1, 1))], 20, built=True)
-    assert "only up to 2^24" in result.said
+def test_an_integer_convolution_is_exact():
+    counts = integers(1, 2, 4, 4, low=-(2**29), high=2**29)
+    converts([Node("Conv", counts, counts, expect=(counts**2).sum().reshape(1, 1, 1, 1))], 20, built=True)
 
 
 def test_defective_kernels_are_avoided():

@@ -6,7 +6,9 @@ import pytest
 
 import judge
 import opsets
-from single_nodes import Fixed, Node, Result, converts, integers, model_of, normal, refusal
+from graph_text import parse
+from single_nodes import Fixed, Node, Result, by_reference, converts, integers, model_of, normal, refusal
+from soundness import check_results, plain_session, through
 
 f32 = np.float32
 IMAGE = normal(2, 3, 5, 6)
@@ -173,6 +175,57 @@ def test_no_window_starts_in_the_padding():
     nodes = [Node("MaxPool", IMAGE, ceil_mode=1, outputs=count, **each) for each in windows for count in (1, 2)]
     nodes += [Node("AveragePool", IMAGE, ceil_mode=1, count_include_pad=k, **each) for each in windows for k in (0, 1)]
     converts(nodes, source=22, to=[20])
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(("own", "wanted"), [(19, 18), (18, 19), (22, 11), (11, 22)])
+def test_average_pool_keeps_its_divisor_across_opset_19(own, wanted, dynamic):
+    """ONNX Runtime divides a window that `ceil_mode` cuts short by another count from opset 19 on."""
+    windows = [{"pads": [1, 1]}, {"pads": [0, 2]}, {"pads": [2, 0]}, {"auto_pad": "VALID"}, {"auto_pad": "SAME_UPPER"}]
+    pool = {"kernel_shape": [3], "strides": [2], "ceil_mode": 1, "count_include_pad": 1}
+    nodes = [Node("AveragePool", normal(1, 2, size), **pool, **each) for size in (2, 6, 7) for each in windows]
+    model, feed = model_of(nodes, own)
+    for port in model.graph.input if dynamic else []:
+        port.type.tensor_type.shape.dim[2].dim_param = port.name
+    right = judge.run(plain_session(model), feed)
+    judge.compare(Result(model, wanted).session, feed, right, 1e-5, 1e-6)
+
+
+def test_an_attention_mask_is_broadcast_in_opset_23_and_padded_in_24():
+    q, k, v, column = normal(1, 2, 3, 4), normal(1, 2, 5, 4), normal(1, 2, 5, 4), normal(3, 1)
+    every_key, first_key = by_reference("Attention", q, k, v).expect, v[:, :, :1].repeat(3, 2)
+    for mask in (column, np.ones((3, 1), bool)):
+        converts([Node("Attention", q, k, v, mask, expect=every_key)], source=23, to=[20, 24])
+        converts([Node("Attention", q, k, v, mask, expect=first_key)], source=24, to=[20, 23])
+
+
+def test_no_axes_go_down_to_opset_11():
+    """Before opset 13, `axes` is an attribute that cannot be empty."""
+    x, nothing = normal(2, 3), Fixed(np.zeros(0, np.int64))
+    converts([Node(name, x, nothing, expect=x) for name in ("Unsqueeze", "Squeeze")], source=13, to=[11])
+    assert "an empty list of axes" in refusal([Node("Squeeze", x[:1], nothing)], source=13, opset=11)
+
+
+def test_an_integer_exponent_keeps_its_parity_in_opset_11():
+    ones = -np.ones(2, f32)
+    nodes = [
+        Node("Pow", ones, np.array([2**24 + 1, 2]), expect=f32([-1, 1])),
+        Node("Pow", ones.astype(np.float16), Fixed(np.array(2049)), expect=np.float16([-1, -1])),
+        Node("Pow", np.int32([3, -7]), np.int32([19, 11])),
+    ]
+    converts(nodes, source=15, to=[11])
+    assert "pass --opset 12" in refusal([Node("Pow", integers(2), integers(2))], source=15, opset=11)
+
+
+def test_a_reshape_of_an_empty_input_goes_below_opset_14():
+    """There a size of 0 copies the input's, so the plain node is right only if the user says that none is empty."""
+    text = "(float[n,m] x) => (y) { n = Shape<end=1>(x) m = Shape<start=1>(x) s = Concat<axis=0>(m, n)"
+    model = parse(text + " y = Reshape<allowzero=1>(x, s) }")
+    exact = through("fix", model, "--opset", 13)
+    check_results(model, exact, [{"x": normal(0, 3)}, {"x": normal(3, 0)}, {"x": normal(2, 3)}])
+    plain = through("fix", model, "--opset", 13, "--assume", "no_empty_inputs")
+    check_results(model, plain, [{"x": normal(2, 3)}])
+    assert len(plain.graph.node) < len(exact.graph.node)
 
 
 NESTED = """

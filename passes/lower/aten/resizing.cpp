@@ -205,7 +205,8 @@ bool resize_serves(const Stretches& stretches, const Method& method) {
 }
 
 Val resize_smoothly(Val x, const Stretches& stretches, const Method& method) {
-  if (resize_serves(stretches, method)) return resize_node(x, stretches, method);
+  // Resize takes its scales in float32.
+  if (x.dtype() != DType::float64 && resize_serves(stretches, method)) return resize_node(x, stretches, method);
   Val y = x.to(compute_dtype(x.dtype()));
   for (int axis = x.rank() - 1; axis >= 2; --axis) {
     if (stretches[axis - 2].exact_ratio() != 1) y = resample(y, axis, stretches[axis - 2], method);

@@ -58,6 +58,7 @@ class Driver {
         report_(&report),
         builder_(graph.exit(), options.context) {
     if (options.context.script == nullptr) builder_.pinned = nodes_touched_by_writes(graph);
+    builder_.pinned.insert(options.pinned.begin(), options.pinned.end());
   }
 
   std::size_t run() {

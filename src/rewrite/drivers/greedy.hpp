@@ -1,6 +1,7 @@
 #pragma once
 
 #include <set>
+#include <unordered_set>
 
 #include "ir/model.hpp"
 #include "rewrite/builder/builder.hpp"
@@ -11,6 +12,8 @@ struct GreedyOptions {
   BuildContext context;
   /// Names of rules to leave out.
   std::set<std::string, std::less<>> skip;
+  /// Nodes to leave as they are.
+  std::unordered_set<const Node*> pinned;
   /// Called for each rewrite, while its root is still in the graph.
   std::function<void(const Rule&, const Node& root)> on_rewrite;
   /// Called when a replacement that a rule has built cannot be put in the graph.
