@@ -27,7 +27,7 @@ bool is_fixed(const Node& node, const Binding& binding) {
   return has_trait(node, trait::quantized) && !is_floating(binding.dtype);
 }
 
-/// The attribute that gives the node's result its dtype, or null.
+/// The attribute that sets the dtype of the result, or null.
 const Parameter* dtype_attribute(const Node& node) {
   if (node.is("ConstantOfShape")) return node.signature().attribute("value");
   const auto& attributes = node.signature().attributes;
@@ -42,8 +42,8 @@ int digits(DType dtype) {
   return bit_width(dtype) - (is_unsigned(dtype) ? 0 : 1);
 }
 
-/// How good it is to compute in `to` what is meant to be in `from`; nothing if it will not do.
-std::optional<Substitution> judge(const Node& node, DType from, DType to) {
+/// What is lost by computing in `to` a node of dtype `from`. Nothing if that cannot be done.
+std::optional<Substitution> substitution_of(const Node& node, DType from, DType to) {
   const bool holds = digits(to) >= digits(from);
   if (from == DType::boolean) return Substitution::exact;
   if (is_half(from) || from == DType::float32 || from == DType::float64) {
@@ -67,7 +67,7 @@ std::vector<Choice> choices(const Node& node, const Binding& binding, Substituti
   if (!can_change || is_fixed(node, binding)) return found;
   int place = 0;
   for (const DType dtype : {DType::int32, DType::int64, DType::uint32, DType::uint64, DType::float32, DType::float64}) {
-    const auto quality = judge(node, binding.dtype, dtype);
+    const auto quality = substitution_of(node, binding.dtype, dtype);
     if (dtype == binding.dtype || !quality || *quality > worst) continue;
     // The narrowest dtype that is exact, or else the widest.
     ++place;
@@ -81,7 +81,7 @@ std::vector<Choice> choices(const Node& node, const Binding& binding, Substituti
 class Search {
  public:
   Search(const Node& node, const Bindings& own, Substitution worst, const Target& target)
-      : target_(&target), node_(&node), trial_(own) {
+      : target_(&target), node_(&node), candidate_(own) {
     for (const Binding& binding : own) choices_.push_back(choices(node, binding, worst));
     visit(0, 0);
   }
@@ -90,13 +90,13 @@ class Search {
  private:
   void visit(std::size_t index, int cost) {
     if (best_ && cost >= best_cost_) return;
-    if (index < trial_.size()) {
+    if (index < candidate_.size()) {
       for (const Choice& choice : choices_[index]) {
-        trial_[index].dtype = choice.dtype;
+        candidate_[index].dtype = choice.dtype;
         visit(index + 1, cost + choice.cost);
       }
-    } else if (target_->accepts(*node_, trial_)) {
-      best_ = trial_;
+    } else if (target_->accepts(*node_, candidate_)) {
+      best_ = candidate_;
       best_cost_ = cost;
     }
   }
@@ -104,12 +104,12 @@ class Search {
   const Target* target_;
   const Node* node_;
   std::vector<std::vector<Choice>> choices_;
-  Bindings trial_;
+  Bindings candidate_;
   std::optional<Bindings> best_;
   int best_cost_ = 0;
 };
 
-/// Gives the output the dtype `computed`, and its readers a Cast back to what it was.
+/// Sets the dtype of the output to `computed`, and casts it back for its readers.
 void cast_back(Value& output, DType computed) {
   const Type own = output.type;
   output.type = Type::tensor(computed, own.shape);
@@ -162,7 +162,7 @@ bool cast_around(Node& node, Substitution worst, const Target& target) {
     if (found == own.end()) return std::nullopt;
     const DType dtype = (*chosen)[found - own.begin()].dtype;
     if (dtype == found->dtype) return std::nullopt;
-    if (judge(node, found->dtype, dtype) == Substitution::lossy) note_loss(node, found->dtype, dtype);
+    if (substitution_of(node, found->dtype, dtype) == Substitution::lossy) note_loss(node, found->dtype, dtype);
     return dtype;
   };
   for (std::size_t index = 0; index < node.inputs().size(); ++index) {

@@ -158,20 +158,20 @@ Results no_window_in_padding(const Call& call) {
   if (call["ceil_mode"].is(0) || call["auto_pad"].text() != "NOTSET" || !x.has_rank()) return edited();
   const Windows windows(call);
   Ints pads = windows.pads;
-  Ints fitted = pads;
+  Ints exact_pads = pads;
   for (std::int64_t index = 0; index < windows.rank(); ++index) {
     const auto size = x.dim(index + 2).constant();
     const auto overhang = size ? std::optional(windows.overhang(*size, index).integer()) : std::nullopt;
-    fitted[index + windows.rank()] = std::max<std::int64_t>(overhang.value_or(0), 0);
+    exact_pads[index + windows.rank()] = std::max<std::int64_t>(overhang.value_or(0), 0);
     if (!overhang || *overhang >= pads[index + windows.rank()]) continue;
-    pads[index + windows.rank()] = fitted[index + windows.rank()];
-    // Cutting the input would change the indices that MaxPool gives.
+    pads[index + windows.rank()] = exact_pads[index + windows.rank()];
+    // Cutting the input would change the indices that MaxPool returns.
     if (*overhang < 0 && call.output_count == 1) x = slice(x, index + 2, {}, *overhang);
   }
   // MaxPool ignores its padding, so more of that can take the place of `ceil_mode`.
   const bool is_static = std::ranges::all_of(sublist(x.sizes(), 2), &Val::is_constant);
   if (call.output_count > 1 && is_static) {
-    pads = fitted;
+    pads = exact_pads;
     call.node->remove_attribute("ceil_mode");
   }
   set_input(call, "X", x);
@@ -205,7 +205,7 @@ Results some_axes(const Call& call) {
   return op("Identity", {call[0]});
 }
 
-/// No axes used to mean all of them. An added axis of size 1 gives what a reduction over none gives.
+/// In older opsets, no axes means all of them. Reducing an added axis of size 1 equals reducing none.
 Results reduce_over_nothing(const Call& call) {
   if (call["noop_with_empty_axes"].is(0)) return edited();
   const Val axes = call["axes"];
@@ -221,17 +221,18 @@ Results zero_copies_size(const Call& call) {
   const Type type = x.type();
   const std::optional<std::vector<Dim>> sizes = call["shape"].type().contents;
   if (sizes && std::ranges::count(*sizes, Dim(0)) > 0) return op("ConstantOfShape", {call["shape"]}).to(x.dtype());
-  std::vector<Dim> doubtful;
+  std::vector<Dim> maybe_zero;
   for (std::size_t axis = 0; sizes && axis < sizes->size(); ++axis) {
     const Dim size = (*sizes)[axis];
     const bool is_as_input = type.shape && axis < type.shape->size() && size == (*type.shape)[axis];
-    if (size.lower_bound() <= 0 && !is_as_input) doubtful.push_back(size);
+    if (size.lower_bound() <= 0 && !is_as_input) maybe_zero.push_back(size);
   }
   const auto* stated = Builder::current().context().assumptions;
   const bool is_never_empty = type.shape && element_count(*type.shape).lower_bound() > 0;
-  if (is_never_empty || (sizes && (doubtful.empty() || std::ranges::count(doubtful, Dim(-1)) > 0))) {
+  if (is_never_empty || (sizes && (maybe_zero.empty() || std::ranges::count(maybe_zero, Dim(-1)) > 0))) {
     // No size can be 0.
-  } else if (sizes && std::ranges::all_of(doubtful, &Dim::is_named) && stated && stated->contains("no_empty_inputs")) {
+  } else if (sizes && std::ranges::all_of(maybe_zero, &Dim::is_named) && stated &&
+             stated->contains("no_empty_inputs")) {
     assume("no_empty_inputs", "no input is empty");
   } else if (const std::int64_t rank = call["shape"].fixed_dim(0); rank > 0) {
     Ints column(rank, 1);

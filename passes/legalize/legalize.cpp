@@ -1,6 +1,6 @@
-// Each node gets the first of these that works: it is kept, it moves to the opset's version of its operator, it is
-// given wider dtypes, a rule replaces it by others, it is given any dtypes that give the same results. What is built on
-// the way is of the opset that rules are written in, and is treated likewise.
+// Each node gets the first of these that works: it is kept, it moves to the opset's version of its operator, it gets
+// wider dtypes, a rule replaces it by others, it gets other dtypes with the same results. Nodes that are built on the
+// way are of the opset that rules are written in, and are converted likewise.
 
 #include "passes/legalize/legalize.hpp"
 
@@ -35,15 +35,15 @@ bool is_standard(const Node& node) {
   return node.signature().family == Signature::Family::onnx && node.signature().domain.empty();
 }
 
-/// Whether a rule made the node. What came in a file is the user's, and is changed only if it cannot run at all.
-bool is_ours(const Node& node) { return node.origin != nullptr && !node.origin->rule.empty(); }
+/// Whether a rule made the node. A node of the file is changed only if it cannot run at all.
+bool is_built_by_rule(const Node& node) { return node.origin != nullptr && !node.origin->rule.empty(); }
 
 bool is_legal(const Node& node, const Target& target) {
-  return target.accepts(node, bindings_of(node)) && !(is_ours(node) && target.miscomputes(node));
+  return target.accepts(node, bindings_of(node)) && !(is_built_by_rule(node) && target.miscomputes(node));
 }
 
 /// ONNX's checker fails on a MeanVarianceNormalization that leaves its axes at their default.
-void spell_out_axes(Node& node) {
+void set_default_axes(Node& node) {
   if (node.is("MeanVarianceNormalization")) node.set_attribute("axes", node.attribute_or<Ints>("axes", {}));
 }
 
@@ -76,7 +76,7 @@ class Legalizer {
   }
 
   /// What could not be converted: a line for each operator and reason.
-  std::vector<std::string> obstacles() const {
+  std::vector<std::string> failures() const {
     std::map<std::string, std::set<std::string>> sources;
     for (const auto& [node, reason] : blocked_) {
       if (node->is_erased()) continue;
@@ -121,9 +121,9 @@ class Legalizer {
     }
   }
 
-  /// What converting the node mends, if it came from the file as `original`.
+  /// The fault that converting the node repairs, if it came from the file as `original`.
   std::string_view fault_of(const Node& node, const Signature& original) const {
-    if (is_ours(node)) return "";
+    if (is_built_by_rule(node)) return "";
     const Signature* imported = onnx_signature(original.op_type, source_opset_);
     if (imported != nullptr && imported->deprecated) return fault::removed_operator.name;
     if (imported != &original) return fault::opset_mismatch.name;
@@ -132,7 +132,7 @@ class Legalizer {
 
   void convert(Node& node) {
     const Signature& original = node.signature();
-    spell_out_axes(node);
+    set_default_axes(node);
     if (versions_.relabel(node) && is_legal(node, *target_)) return;
     ExampleRecorder* examples = context_->log.examples();
     const RecordedExample example(examples, examples != nullptr ? fault_of(node, original) : "", node);
@@ -145,7 +145,7 @@ class Legalizer {
     const std::vector<Value*> inputs(node.inputs().begin(), node.inputs().end());
     try {
       const Results replacement = versions_.convert(node);
-      replacement.values.empty() ? mend_dtypes(node, original) : replace(node, replacement.values);
+      replacement.values.empty() ? legalize_dtypes(node, original) : replace(node, replacement.values);
     } catch (const Declined& declined) {
       std::string reason;
       if (!apply_rules(node, reason)) {
@@ -156,15 +156,15 @@ class Legalizer {
     for (std::string& sentence : builder.notes) report_->note(std::move(sentence));
   }
 
-  void mend_dtypes(Node& node, const Signature& original) {
+  void legalize_dtypes(Node& node, const Signature& original) {
     if (is_legal(node, *target_)) return;
     const Bindings bindings = bindings_of(node);
-    const bool is_as_it_came = !is_ours(node) && &node.signature() == &original;
+    const bool is_unchanged = !is_built_by_rule(node) && &node.signature() == &original;
     const bool keeps_dtypes =
         context_->settings.goal == Settings::Goal::preserve || context_->log.skips(fault::missing_kernel);
     // Inputs that disagree in a file are a fault with a repair of its own.
-    if (is_as_it_came && is_mixed(bindings)) return;
-    if (is_as_it_came && keeps_dtypes && schema_admits(bindings)) return;
+    if (is_unchanged && is_mixed(bindings)) return;
+    if (is_unchanged && keeps_dtypes && schema_admits(bindings)) return;
     const bool usable = target_->accepts(node, bindings);
     const std::string what = describe(node, bindings);
     std::string reason;
@@ -174,13 +174,13 @@ class Legalizer {
     const bool is_float64 = std::ranges::count(bindings, DType::float64, &Binding::dtype) > 0;
     if (cast(may_narrow && is_float64 ? Substitution::lossy : Substitution::widening) || apply_rules(node, reason) ||
         usable || cast(may_narrow ? Substitution::lossy : Substitution::exact)) {
-      if (is_as_it_came) ++report_->changes["missing_kernel"];
+      if (is_unchanged) ++report_->changes["missing_kernel"];
       return;
     }
     const std::string_view remedy = can_cast_around(node, Substitution::lossy, *target_) ? narrowing_advice : "";
     if (!schema_admits(bindings) || is_mixed(bindings)) {
       blocked_[&node] = fmt::format("{}: opset {} does not admit that{}", what, opset_, remedy);
-    } else if (opset_ < 7 || is_ours(node) || (!is_as_it_came && ran_as(node, original))) {
+    } else if (opset_ < 7 || is_built_by_rule(node) || (!is_unchanged && ran_as(node, original))) {
       node.origin = Builder::current().origin;
       blocked_[&node] = fmt::format("{}: {} has no kernel for it in opset {}{}", what, target_->name(), opset_, remedy);
     } else {
@@ -227,20 +227,20 @@ bool needs_nothing(const Model& model, int opset, const Target& target) {
   return is_fine;
 }
 
-/// What stands in the way of `opset`, found on a copy.
-std::vector<std::string> obstacles_to(const Model& model, int opset, const Settings& settings) {
+/// Why the model cannot be converted to `opset`, found on a copy.
+std::vector<std::string> failures_in(const Model& model, int opset, const Settings& settings) {
   if (needs_nothing(model, opset, *settings.target)) return {};
   Model copy = clone(model);
   Report unread;
   Context context(settings, unread);
-  Legalizer trial(opset, context);
-  trial.run(copy);
-  return trial.obstacles();
+  Legalizer legalizer(opset, context);
+  legalizer.run(copy);
+  return legalizer.failures();
 }
 
 std::optional<int> lowest_working_opset(const Model& model, int first, const Settings& settings) {
   for (int opset = std::max(first, oldest_target_opset); opset <= newest_opset(); ++opset) {
-    if (obstacles_to(model, opset, settings).empty()) return opset;
+    if (failures_in(model, opset, settings).empty()) return opset;
   }
   return std::nullopt;
 }
@@ -250,7 +250,7 @@ std::string advice(const Model& model, int opset, const Settings& settings) {
     return fmt::format("The lowest opset that works is {0}: pass --opset {0}.", *higher);
   }
   for (int lower = opset - 1; lower >= oldest_target_opset; --lower) {
-    if (obstacles_to(model, lower, settings).empty())
+    if (failures_in(model, lower, settings).empty())
       return fmt::format("No later opset works either: pass --opset {}.", lower);
   }
   return "No other opset works either. Change that part of the model, or replace it with --rules.";
@@ -266,17 +266,17 @@ void require_opset(int opset) {
 void legalize(Model& model, int opset, Context& context) {
   Legalizer legalizer(opset, context);
   legalizer.run(model);
-  if (const std::vector<std::string> obstacles = legalizer.obstacles(); !obstacles.empty()) {
-    fail(Status::model, "the model cannot be written in opset {}:\n  {}\n{}", opset, fmt::join(obstacles, "\n  "),
+  if (const std::vector<std::string> failures = legalizer.failures(); !failures.empty()) {
+    fail(Status::model, "the model cannot be written in opset {}:\n  {}\n{}", opset, fmt::join(failures, "\n  "),
          advice(model, opset, context.settings));
   }
 }
 
 int legalize_at_least(Model& model, int opset, Context& context) {
   int chosen = opset;
-  if (const std::vector<std::string> obstacles = obstacles_to(model, opset, context.settings); !obstacles.empty()) {
+  if (const std::vector<std::string> failures = failures_in(model, opset, context.settings); !failures.empty()) {
     chosen = lowest_working_opset(model, opset + 1, context.settings).value_or(opset);
-    context.report.note(fmt::format("The opset was raised from {} to {} for {}.", opset, chosen, obstacles.front()));
+    context.report.note(fmt::format("The opset was raised from {} to {} for {}.", opset, chosen, failures.front()));
   }
   legalize(model, chosen, context);
   return chosen;

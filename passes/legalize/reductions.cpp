@@ -108,7 +108,7 @@ std::string without_ellipsis(std::string labels, std::int64_t count) {
   constexpr std::string_view digits = "9876543210";
   const std::size_t place = labels.find("...");
   if (place == std::string::npos) return labels;
-  if (count < 0 || count > std::ssize(digits)) decline("its equation does not fit its inputs");
+  if (count < 0 || count > std::ssize(digits)) decline("its equation does not match its inputs");
   return labels.replace(place, 3, digits.substr(digits.size() - count));
 }
 

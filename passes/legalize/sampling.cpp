@@ -47,7 +47,7 @@ std::vector<Tap> taps(Val place, Val size, const Sampling& how) {
 }
 
 /// Reads `x`, of [batch, channels, sizes...], at places given as one [batch, count] tensor of pixel coordinates for
-/// each spatial axis. Gives [batch, channels, count].
+/// each spatial axis. Returns [batch, channels, count].
 Val sample(Val x, const Vals& places, const Sampling& how) {
   const Vals sizes = sublist(x.sizes(), 2);
   const int margin = how.padding == "zeros" ? 1 : 0;

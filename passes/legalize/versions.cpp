@@ -169,7 +169,7 @@ bool VersionConverter::relabel(Node& node) {
 
 Results VersionConverter::convert(Node& node) {
   const Route& route = route_from(node.signature());
-  if (!route.obstacle.empty()) decline(route.obstacle);
+  if (!route.failure.empty()) decline(route.failure);
   for (const Step& step : route.steps) {
     if (step.adapter != nullptr) {
       if (Results replacement = step.adapter->adapt(Call::of(node)); !replacement.values.empty()) return replacement;

@@ -10,7 +10,7 @@
 namespace suture {
 
 /// Takes a node across the version `version` of `op_type`, before the mechanical part of that step. It edits
-/// `call.node` and gives `edited()`, or gives a replacement, or declines before it has edited anything.
+/// `call.node` and returns `edited()`, or returns a replacement, or declines before it has edited anything.
 struct Adapter {
   std::string_view op_type;
   int version;
@@ -34,7 +34,7 @@ class VersionConverter {
   bool only_relabels(const Node& node) { return route_from(node.signature()).only_relabels; }
   /// Converts such a node, and says whether it was one.
   bool relabel(Node& node);
-  /// Converts the node in place, or gives what is to replace it, or declines and leaves it valid at some version.
+  /// Converts the node in place, or returns its replacement, or declines and leaves it valid at some version.
   /// The current Builder must be just before the node.
   Results convert(Node& node);
 
@@ -45,8 +45,8 @@ class VersionConverter {
   };
   struct Route {
     std::vector<Step> steps;
-    /// Why there is no way, if there is none.
-    std::string obstacle;
+    /// Why the conversion is impossible, or empty.
+    std::string failure;
     bool only_relabels = true;
   };
   const Route& route_from(const Signature& signature);

@@ -59,7 +59,7 @@ double work_of(const Node& node) {
 }
 
 /// Whether the node would make a second copy of a weight that is still needed.
-bool unties(const Node& node) {
+bool duplicates_weight(const Node& node) {
   return std::ranges::any_of(node.inputs(), [&](const Value* input) {
     const Tensor* weight = input ? input->constant() : nullptr;
     return weight && input->uses().size() > 1 && weight->element_count() > max_contents &&
@@ -90,12 +90,12 @@ std::optional<Tensor> view_for(const Node& node, const Tensor& weight) {
 
 class Folder {
  public:
-  Folder(Allowance& allowance, const Target& target) : allowance_(allowance), target_(target) {}
+  Folder(Budget& budget, const Target& target) : budget_(budget), target_(target) {}
 
   std::size_t run(Graph& graph, const NodeSet& kept) {
     walk(graph, [&](Node& node) {
       if (kept.contains(&node) || !is_plain_computation(node) || node.outputs().empty()) return;
-      if (!unties(node) && !take_view(node)) consider(node);
+      if (!duplicates_weight(node) && !take_view(node)) consider(node);
     });
     std::vector<Value*> wanted;
     for (Node* node : std::views::reverse(order_)) choose(*node, wanted);
@@ -106,8 +106,8 @@ class Folder {
  private:
   bool spend(std::int64_t bytes) {
     if (bytes <= negligible_bytes) return true;
-    if (bytes > allowance_.growth) return false;
-    allowance_.growth -= bytes;
+    if (bytes > budget_.growth) return false;
+    budget_.growth -= bytes;
     return true;
   }
 
@@ -125,8 +125,8 @@ class Folder {
   }
 
   /// Whether the readers of a weight take pieces of it that together are no larger, as for a packed projection.
-  bool is_shared_out(const Value& weight) {
-    const auto [entry, is_new] = shared_out_.try_emplace(&weight, false);
+  bool is_split_among_readers(const Value& weight) {
+    const auto [entry, is_new] = split_weights_.try_emplace(&weight, false);
     if (!is_new) return entry->second;
     std::int64_t left = bytes_of(weight);
     return entry->second = std::ranges::all_of(weight.uses(), [&](const Use& use) {
@@ -160,7 +160,7 @@ class Folder {
     };
     if (!std::ranges::all_of(node.inputs(), is_known)) return;
     std::int64_t memory = greatest_output(node);
-    if (memory > allowance_.memory || work_ + work_of(node) > max_work) return;
+    if (memory > budget_.memory || work_ + work_of(node) > max_work) return;
     if (target_.missing_kernel(node) || target_.miscomputes(node)) return;
     std::int64_t freed = 0;
     for (const Value* input : node.inputs()) {
@@ -168,12 +168,12 @@ class Folder {
       if (input->constant()) {
         const auto bytes = static_cast<std::int64_t>(input->constant()->byte_count());
         memory += bytes;
-        freed += input->uses().size() == 1 ? bytes : is_shared_out(*input) ? output_bytes(node) : 0;
+        freed += input->uses().size() == 1 ? bytes : is_split_among_readers(*input) ? output_bytes(node) : 0;
       } else if (input->uses().size() == 1 && input->producer()->outputs().size() == 1) {
         freed += freed_.at(input->producer());
       }
     }
-    if (memory > allowance_.memory - memory_) return;
+    if (memory > budget_.memory - memory_) return;
     memory_ += memory;
     work_ += work_of(node);
     freed_.emplace(&node, freed);
@@ -200,17 +200,17 @@ class Folder {
     if (std::optional<std::vector<Tensor>> tensors = evaluate({values.begin(), values.end()})) {
       for (std::size_t index = 0; Value* value : values) {
         Tensor& tensor = (*tensors)[index++];
-        allowance_.memory -= static_cast<std::int64_t>(tensor.byte_count());
+        budget_.memory -= static_cast<std::int64_t>(tensor.byte_count());
         substitute(*value, std::move(tensor), value->name);
       }
       folded_ += values.size();
-    } else if (--allowance_.failures > 0 && values.size() > 1) {
+    } else if (--budget_.failures > 0 && values.size() > 1) {
       fold(values.last(values.size() / 2));
       fold(values.first(values.size() - values.size() / 2));
     }
   }
 
-  Allowance& allowance_;
+  Budget& budget_;
   const Target& target_;
   std::int64_t memory_ = 0;
   double work_ = 0;
@@ -218,13 +218,13 @@ class Folder {
   /// The nodes that can be computed now, each with the bytes of the constants that would go with it.
   std::unordered_map<const Node*, std::int64_t> freed_;
   std::vector<Node*> order_;
-  std::unordered_map<const Value*, bool> shared_out_;
+  std::unordered_map<const Value*, bool> split_weights_;
 };
 
 }  // namespace
 
-std::size_t fold_constants(Graph& graph, Allowance& allowance, const Target& target, const NodeSet& kept) {
-  return Folder(allowance, target).run(graph, kept);
+std::size_t fold_constants(Graph& graph, Budget& budget, const Target& target, const NodeSet& kept) {
+  return Folder(budget, target).run(graph, kept);
 }
 
 }  // namespace suture::simplification

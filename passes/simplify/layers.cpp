@@ -41,8 +41,8 @@ std::optional<Reals> per_channel(const Layer& layer, const Value* value, std::si
   if (!tensor || !tensor->has_numbers() || tensor->shape().size() > layer.rank()) return std::nullopt;
   if (tensor->element_count() == 1) return Reals(layer.channels(), tensor->reals().front());
   const Ints& shape = tensor->shape();
-  const bool fits = shape.size() >= axis_from_end && shape[shape.size() - axis_from_end] == layer.channels();
-  return fits && tensor->element_count() == layer.channels() ? std::optional(tensor->reals()) : std::nullopt;
+  const bool matches = shape.size() >= axis_from_end && shape[shape.size() - axis_from_end] == layer.channels();
+  return matches && tensor->element_count() == layer.channels() ? std::optional(tensor->reals()) : std::nullopt;
 }
 
 /// The number of consecutive weights that belong to one channel.

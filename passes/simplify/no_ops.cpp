@@ -1,4 +1,4 @@
-// Nodes that give back their input, as the shapes or the constants around them show.
+// Nodes that return their input, as the shapes or the constants around them show.
 #include <algorithm>
 #include <ranges>
 
@@ -11,10 +11,10 @@ namespace {
 
 Results input_if(const Call& call, bool holds, std::size_t index = 0) {
   const Node& node = *call.node;
-  const bool fits = holds && node.input(index) && node.outputs().size() == 1 &&
-                    have_same_shape(*node.input(index), node.output()) &&
-                    node.input(index)->type.dtype == node.output().type.dtype;
-  return fits ? Results(call[index]) : Results::no_match();
+  const bool matches = holds && node.input(index) && node.outputs().size() == 1 &&
+                       have_same_shape(*node.input(index), node.output()) &&
+                       node.input(index)->type.dtype == node.output().type.dtype;
+  return matches ? Results(call[index]) : Results::no_match();
 }
 
 Results keeps_shape(const Call& call) { return input_if(call, true); }
@@ -39,9 +39,9 @@ Results gather_of_all(const Call& call) {
 
 /// Adding 0 turns -0.0 into 0.0. That is no change where the sign of a zero is open anyway, or is not looked at.
 bool ignores_sign_of_zero(const Node& sum, const Value& term) {
-  const auto is_blind = [](const Use& use) { return has_trait(*use.user, trait::softmax); };
+  const auto ignores_sign = [](const Use& use) { return has_trait(*use.user, trait::softmax); };
   return is_integer(term.type.dtype) || (term.producer() && has_trait(*term.producer(), trait::sums_products)) ||
-         std::ranges::all_of(sum.output().uses(), is_blind);
+         std::ranges::all_of(sum.output().uses(), ignores_sign);
 }
 
 Results neutral_operand(const Call& call) {

@@ -6,12 +6,12 @@
 // Questions that several simplifications ask of a node.
 namespace suture::simplification {
 
-/// Whether it may be folded, or merged with its twin: it is standard, has no subgraph, draws no random numbers, and is
-/// no half of a quantization pair, which runtimes look for where it stands.
+/// Whether it may be folded, or merged with an equal node: it is standard, has no subgraph, draws no random numbers,
+/// and is no half of a quantization pair, which runtimes look for where it stands.
 bool is_plain_computation(const Node& node);
 /// Whether both are tensors that are known to have the same shape.
 bool have_same_shape(const Value& a, const Value& b);
-/// The `op` node that gives `value` to `reader` and to nothing else, or null.
+/// The `op` node that produces `value`, if only `reader` uses that, or null.
 Node* private_producer(const Node& reader, const Value* value, std::string_view op);
 /// Whether `value` is a constant with no element but `number`.
 bool is_filled_with(const Value* value, double number);

@@ -9,7 +9,7 @@ namespace suture::simplification {
 template <class Key, class Mapped, class Hash = std::hash<Key>, class Equal = std::equal_to<Key>>
 class ScopedMap {
  public:
-  /// Gives what the key was first added with.
+  /// Returns the value that the key was first added with.
   Mapped add(const Key& key, Mapped mapped) {
     const auto [entry, is_new] = entries_.try_emplace(key, mapped);
     if (is_new) added_.push_back(key);

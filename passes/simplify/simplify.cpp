@@ -23,7 +23,7 @@ constexpr int max_rounds = 12;
 constexpr std::uint64_t small_weight_bytes = 1 << 12;
 
 /// How many bytes folding may add: 64 KiB, and a hundredth of the weights.
-std::int64_t growth_allowance(Graph& graph) {
+std::int64_t growth_budget(Graph& graph) {
   std::uint64_t bytes = 0;
   walk_graphs(graph, [&](const Graph& each) {
     for (const Value* weight : each.initializers()) bytes += weight->initializer()->byte_count();
@@ -41,14 +41,14 @@ class Simplifier {
     if (!skip_.contains("keep_attention")) kept_ = fusable_attention(graph_);
     step("constants", [&] { return gather_constants(graph_, kept_); });
     step("duplicate_weights", [&] { return merge_weights(graph_, UINT64_MAX); });
-    allowance_.growth = growth_allowance(graph_);
+    budget_.growth = growth_budget(graph_);
     for (int count = 0; count < max_rounds && round(); ++count) {
       infer_model(model_, {.existing = InferOptions::Existing::refine});
     }
   }
 
   /// All that can be done without knowing the attributes of the nodes.
-  void tidy() {
+  void merge_and_sweep() {
     step("duplicate_nodes", [&] { return merge_duplicates(graph_, kept_); });
     sweep();
   }
@@ -59,8 +59,8 @@ class Simplifier {
     step("known_branches", [&] { return resolve_branches(graph_); });
     step("constants", [&] { return gather_constants(graph_, kept_); });
     step("duplicate_weights", [&] { return merge_weights(graph_, small_weight_bytes); });
-    tidy();
-    step("constant_folding", [&] { return fold_constants(graph_, allowance_, context_.target, kept_); });
+    merge_and_sweep();
+    step("constant_folding", [&] { return fold_constants(graph_, budget_, context_.target, kept_); });
     sweep();
     if (const auto opset = model_.opsets.find(""); opset != model_.opsets.end()) {
       step("reshapes", [&] { return fix_reshape_targets(graph_, kept_); });
@@ -95,7 +95,7 @@ class Simplifier {
   const Names& skip_;
   Report& report_;
   std::size_t changes_ = 0;
-  Allowance allowance_;
+  Budget budget_;
   NodeSet kept_;
 };
 
@@ -130,7 +130,7 @@ void simplify_function(Function& function, Context& context) {
   });
   Simplifier simplifier(model, context);
   if (refers_to_attributes(*model.graph)) {
-    simplifier.tidy();
+    simplifier.merge_and_sweep();
   } else {
     infer_model(model);
     simplifier.run();

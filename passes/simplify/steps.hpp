@@ -6,7 +6,7 @@
 #include "target/target.hpp"
 
 // The steps of `simplify` that look at more than one place in a graph, and so are no rules. Each goes into subgraphs,
-// leaves dead nodes behind, and gives the number of its changes.
+// leaves dead nodes behind, and returns the number of its changes.
 namespace suture::simplification {
 
 /// The nodes that a step must leave as they are.
@@ -18,7 +18,7 @@ std::size_t fix_reshape_targets(Graph& graph, const NodeSet& kept);
 
 /// Turns Constant nodes, and values whose contents inference knows, into initializers.
 std::size_t gather_constants(Graph& graph, const NodeSet& kept);
-/// Makes one initializer of those that are equal. Passes over any of more than `max_bytes`.
+/// Makes one initializer of those that are equal. Skips any of more than `max_bytes`.
 std::size_t merge_weights(Graph& graph, std::uint64_t max_bytes);
 /// Removes Identity nodes, and nodes that repeat an earlier one.
 std::size_t merge_duplicates(Graph& graph, const NodeSet& kept);
@@ -26,7 +26,7 @@ std::size_t merge_duplicates(Graph& graph, const NodeSet& kept);
 std::size_t share_sizes(Graph& graph, int opset, const NodeSet& kept);
 
 /// What constant folding may still use up.
-struct Allowance {
+struct Budget {
   /// The bytes by which the weights may grow.
   std::int64_t growth = 0;
   /// The bytes of computed constants, which stay in memory until the model is written.
@@ -36,13 +36,13 @@ struct Allowance {
 };
 
 /// Computes what depends on constants alone.
-std::size_t fold_constants(Graph& graph, Allowance& allowance, const Target& target, const NodeSet& kept);
+std::size_t fold_constants(Graph& graph, Budget& budget, const Target& target, const NodeSet& kept);
 /// Inlines the side of an If that is always taken, and drops the outputs that need no If.
 std::size_t resolve_branches(Graph& graph);
 
-/// Lets `replacement` stand for `value`, and keeps what was known of its shape.
+/// Replaces `value`, and keeps what was known of its shape.
 void substitute(Value& value, Value& replacement);
-/// Lets a new initializer stand for `value`.
+/// Replaces `value` by a new initializer.
 void substitute(Value& value, Tensor tensor, std::string name);
 
 }  // namespace suture::simplification

@@ -80,13 +80,13 @@ std::size_t merge_weights(Graph& graph, std::uint64_t max_bytes) {
   std::size_t merged = 0;
   for (const Group& group : groups) {
     Value* kept = group.front();
-    for (Value* twin : std::span(group).subspan(1)) {
-      if (*twin->constant() != *kept->constant()) continue;
-      if (!kept->graph().encloses(twin->graph())) {
+    for (Value* duplicate : std::span(group).subspan(1)) {
+      if (*duplicate->constant() != *kept->constant()) continue;
+      if (!kept->graph().encloses(duplicate->graph())) {
         Value& outer = graph.add_initializer(kept->name, *kept->constant());
         std::exchange(kept, &outer)->replace_uses_with(outer);
       }
-      twin->replace_uses_with(*kept);
+      duplicate->replace_uses_with(*kept);
       ++merged;
     }
   }
