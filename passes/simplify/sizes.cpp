@@ -76,7 +76,9 @@ class SizeSharing {
     const std::int64_t start = holder->index - (symbolic - sizes.begin());
     const std::int64_t end = start + std::ssize(sizes);
     const bool is_whole = sizes.size() == shape.size();
-    if (start < 0 || end > std::ssize(shape) || (!is_whole && opset_ < partial_shape_opset)) return value;
+    // The optimizer that fuses attention in ONNX Runtime ignores `start` and `end` when it infers shapes.
+    const bool may_be_partial = opset_ >= partial_shape_opset && kept_.empty();
+    if (start < 0 || end > std::ssize(shape) || (!is_whole && !may_be_partial)) return value;
     if (!std::equal(sizes.begin(), sizes.end(), shape.begin() + start)) return value;
     Node& read = producer.graph().insert_before(producer, *onnx_signature("Shape", opset_), {holder->tensor});
     if (!is_whole) read.attributes = {{"start", start}, {"end", end}};

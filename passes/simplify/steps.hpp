@@ -17,11 +17,11 @@ NodeSet fusable_attention(const Graph& graph);
 std::size_t fix_reshape_targets(Graph& graph, const NodeSet& kept);
 
 /// Turns Constant nodes, and values whose contents inference knows, into initializers.
-std::size_t gather_constants(Graph& graph, const NodeSet& kept);
+std::size_t gather_constants(Graph& graph, const NodeSet& kept = {});
 /// Makes one initializer of those that are equal. Skips any of more than `max_bytes`.
 std::size_t merge_weights(Graph& graph, std::uint64_t max_bytes);
 /// Removes Identity nodes, and nodes that repeat an earlier one.
-std::size_t merge_duplicates(Graph& graph, const NodeSet& kept);
+std::size_t merge_duplicates(Graph& graph, const NodeSet& kept = {});
 /// Makes one value of those that hold the same sizes, and reads sizes from the tensor that has them first.
 std::size_t share_sizes(Graph& graph, int opset, const NodeSet& kept);
 

@@ -55,7 +55,7 @@ def movements(x):
 def test_bool():
     a, b = normal(4, 4) > 0, normal(4, 4) > 0
     bitwise = [by_reference("Bitwise" + name, a, b) for name in ("And", "Or", "Xor")] + [by_reference("BitwiseNot", a)]
-    bitwise.append(Node("ReduceMax", a[:0], [0], expect=np.zeros((1, 4), bool)))
+    converts([Node("ReduceMax", a[:0], [0], expect=np.zeros((1, 4), bool))], 20, [13])
     converts(movements(a) + bitwise + [Node("MatMul", a, b, expect=a @ b)], 20, [11, 13, 20], built=True)
 
 

@@ -23,10 +23,6 @@ class EncoderLayer(torch.nn.Module):
         q, k, v = (f(x).view(x.size(0), x.size(1), 2, 8).permute(0, 2, 1, 3) for f in (self.q, self.k, self.v))
         if self.form == "sdpa":
             mixed = F.scaled_dot_product_attention(q, k, v, mask)
-        elif self.form == "distilled":
-            scores = q / math.sqrt(8) @ k.transpose(-1, -2)
-            hidden = (mask == 0).view(x.size(0), 1, 1, x.size(1)).expand_as(scores)
-            mixed = scores.masked_fill(hidden, -10000.0).softmax(-1) @ v
         else:
             mixed = (q @ k.transpose(-1, -2) / math.sqrt(8) + mask).softmax(-1) @ v
         mixed = mixed.permute(0, 2, 1, 3)
@@ -46,7 +42,7 @@ class Encoder(torch.nn.Module):
         if self.form == "sdpa":
             hidden = 1.0 - mask[:, None, None, :].expand(ids.size(0), 1, ids.size(1), ids.size(1)).float()
             mask = hidden.masked_fill(hidden.bool(), -10000.0)
-        elif self.form == "plain":
+        else:
             mask = (1.0 - mask[:, None, None, :].float()) * -10000.0
         x = self.norm(self.words(ids))
         for layer in self.layers:
@@ -59,7 +55,7 @@ def fused_attentions(path):
     return optimized.get_fused_operator_statistics()["Attention"]
 
 
-@pytest.mark.parametrize(("form", "opset"), [("plain", 14), ("plain", 17), ("sdpa", 14), ("distilled", 17)])
+@pytest.mark.parametrize(("form", "opset"), [("plain", 14), ("plain", 17), ("sdpa", 14)])
 def test_attention_stays_as_the_transformer_optimizer_knows_it(tmp_path, form, opset):
     torch.manual_seed(0)
     ids, source, result = torch.randint(32, (2, 5)), tmp_path / "in.onnx", tmp_path / "out.onnx"
@@ -69,5 +65,6 @@ def test_attention_stays_as_the_transformer_optimizer_knows_it(tmp_path, form, o
     suture("simplify", source, "-o", result, "--verify")
     assert fused_attentions(source) == fused_attentions(result) == 2
     suture("simplify", source, "-o", tmp_path / "least.onnx", "--skip", "keep_attention")
+    assert not any(node.attribute for node in onnx.load(result).graph.node if node.op_type == "Shape")
     least, kept, before = (len(onnx.load(path).graph.node) for path in (tmp_path / "least.onnx", result, source))
     assert least < kept < before

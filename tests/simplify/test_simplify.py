@@ -248,6 +248,14 @@ def test_a_function_is_simplified_in_place():
     assert operators(result.functions[0]) == "Constant Add"
 
 
+def test_an_if_loses_its_unused_outputs():
+    sides = [
+        f"{name}() => (a, d, k) {{ a = {op}(x) d = Add(a, b) k = Sin(a) }}" for name, op in [("t", "Exp"), ("e", "Abs")]
+    ]
+    body = f"u, y, v = If(c)<then_branch = {sides[0]}, else_branch = {sides[1]}>"
+    assert operators(simplified(model_of(f"{X}, bool c", body)).graph) == "If Exp Add Abs Add"
+
+
 def test_a_custom_operator_passes_through():
     model = model_of(X, "i = Identity(x) a = my.Noise(i) c = my.Noise(i) y = Add(a, c)")
     assert operators(through("simplify", model).graph) == "Noise Noise Add"
