@@ -12,9 +12,9 @@ using Types = std::vector<Type>;
 
 Graph& subgraph(const Site& site, std::string_view name, std::size_t input_count, std::size_t output_count) {
   Graph* graph = site.node.subgraph(name);
-  if (!graph) misfit("it has no {}", name);
+  if (!graph) reject("it has no {}", name);
   if (graph->inputs().size() != input_count || graph->outputs().size() != output_count) {
-    misfit("its {} has {} inputs and {} outputs, not {} and {}", name, graph->inputs().size(), graph->outputs().size(),
+    reject("its {} has {} inputs and {} outputs, not {} and {}", name, graph->inputs().size(), graph->outputs().size(),
            input_count, output_count);
   }
   return *graph;
@@ -148,7 +148,7 @@ bool stays_true(const Site& site, const Graph& body) {
 
 void loop(Site& site, Walker& walker) {
   const std::size_t count = std::max<std::size_t>(site.input_count(), 2) - 2;
-  if (count > site.results.size()) misfit("it carries {} values but has {} outputs", count, site.results.size());
+  if (count > site.results.size()) reject("it carries {} values but has {} outputs", count, site.results.size());
   Graph& body = subgraph(site, "body", count + 2, site.results.size() + 1);
   Invariants carried(site, walker.loops[&site.node], 2, count);
   Types control{control_type(*body.inputs()[0], DType::int64), control_type(*body.inputs()[1], DType::boolean)};
@@ -167,7 +167,7 @@ void scan(Site& site, Walker& walker) {
   if (site.node.signature().since_version < 9) return;
   const auto scanned = static_cast<std::size_t>(site.integer("num_scan_inputs"));
   if (scanned > site.input_count() || site.input_count() - scanned > site.results.size())
-    misfit("num_scan_inputs is wrong");
+    reject("num_scan_inputs is wrong");
   const std::size_t count = site.input_count() - scanned;
   const auto axis_at = [&](std::string_view attribute, std::size_t index) {
     const auto* axes = site.node.attribute<Ints>(attribute);

@@ -37,7 +37,7 @@ Stretch forward_stretch(const Facts& facts, Dim start, Dim end, Dim step, Dim si
 }
 
 Stretch stretch_of(const Facts& facts, Dim start, Dim end, Dim step, Dim size) {
-  if (step == 0) misfit("a step is 0");
+  if (step == 0) reject("a step is 0");
   if (!follows_from_sizes(start) || !follows_from_sizes(end)) return {Dim::unknown(), Dim::fresh()};
   if (step.lower_bound() >= 0) return forward_stretch(facts, start, end, step, size);
   // Runtimes disagree on where a backward slice to the greatest integer ends.
@@ -78,7 +78,7 @@ Dims split_sizes(const Site& site, Dim total) {
   const auto count = std::ssize(site.results);
   if (site.has("split")) {
     Dims sizes = site.elements("split").value_or(fresh_shape(count));
-    if (std::ssize(sizes) != count) misfit("there are {} sizes for {} outputs", sizes.size(), count);
+    if (std::ssize(sizes) != count) reject("there are {} sizes for {} outputs", sizes.size(), count);
     Dim sum = 0;
     for (Dim& size : sizes) sum = sum + (size = as_size(size));
     site.same(total, sum);
@@ -118,7 +118,7 @@ void gather(Site& site) {
     const std::optional<std::int64_t> picked =
         site.contents(1)->at(offset_of(Ints(begin, end), site.shape(1))).constant();
     if (!picked) return Dim::unknown();
-    if (*picked < -size || *picked >= size) misfit("there is no index {} in an axis of size {}", *picked, size);
+    if (*picked < -size || *picked >= size) reject("there is no index {} in an axis of size {}", *picked, size);
     index.insert(index.erase(begin, end), *picked < 0 ? *picked + size : *picked);
     return site.contents()->at(offset_of(index, data));
   });

@@ -38,7 +38,7 @@ bool may_be_zero_alone(Dim size, const Shape& input) {
 void reshape(Site& site) {
   std::optional<Dims> target = site.elements("shape");
   if (!target) return;
-  if (std::ranges::count(*target, Dim(-1)) > 1) misfit("the shape {} has more than one -1", shape_text(*target));
+  if (std::ranges::count(*target, Dim(-1)) > 1) reject("the shape {} has more than one -1", shape_text(*target));
   const bool zero_copies = site.integer("allowzero") == 0;
   std::vector<std::size_t> open;
   bool has_rest = false;
@@ -61,7 +61,7 @@ void reshape(Site& site) {
     }
     const auto before = constant_sizes(site.shape());
     if (before && constant_sizes(*target) && equal(element_count(site.shape()), element_count(*target)) == false) {
-      misfit("{} cannot be reshaped to {}", shape_text(site.shape()), shape_text(*site.elements("shape")));
+      reject("{} cannot be reshaped to {}", shape_text(site.shape()), shape_text(*site.elements("shape")));
     }
   }
   set_shape_keeping_contents(site, std::move(*target));
@@ -117,7 +117,7 @@ void transpose(Site& site) {
     std::iota(order.rbegin(), order.rend(), 0);
   }
   if (order.size() != site.rank() || std::ranges::count(axis_mask(order, site.rank()), false) > 0) {
-    misfit("perm is no permutation of {} axes", site.rank());
+    reject("perm is no permutation of {} axes", site.rank());
   }
   Shape shape;
   for (const std::int64_t axis : order) shape.push_back(site.shape().at(axis));
@@ -157,7 +157,7 @@ void concat(Site& site) {
     }
     const Shape& part = site.shape(input);
     if (!shape) shape = part;
-    if (part.size() != shape->size()) misfit("{} and {} differ in rank", shape_text(*shape), shape_text(part));
+    if (part.size() != shape->size()) reject("{} and {} differ in rank", shape_text(*shape), shape_text(part));
     axis = axis_in(site.integer("axis", 1), part.size());
     length = length + part[axis];
     for (std::size_t other = 0; other < part.size(); ++other) {
@@ -182,7 +182,7 @@ void tile(Site& site) {
   const std::optional<Dims> repeats = site.elements("repeats");
   if (!site.has_shape(0)) return repeats ? site.set_shape(fresh_shape(repeats->size())) : void();
   if (!repeats) return site.set_shape(fresh_shape(site.rank()));
-  if (repeats->size() != site.rank()) misfit("there are {} repeats for {} axes", repeats->size(), site.rank());
+  if (repeats->size() != site.rank()) reject("there are {} repeats for {} axes", repeats->size(), site.rank());
   Shape shape = site.shape();
   for (std::size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = shape[axis] * as_size((*repeats)[axis]);
   site.set_shape(std::move(shape));
@@ -197,7 +197,7 @@ void pad(Site& site) {
   const std::optional<Dims> pads = site.elements(site.has("paddings") ? "paddings" : "pads");
   const std::optional<Ints> axes = site.axes_or_first(shape.size());
   if (!axes) return site.set_shape(fresh_shape(shape.size()));
-  if (pads && pads->size() != 2 * axes->size()) misfit("there are {} pads for {} axes", pads->size(), axes->size());
+  if (pads && pads->size() != 2 * axes->size()) reject("there are {} pads for {} axes", pads->size(), axes->size());
   for (std::size_t index = 0; index < axes->size(); ++index) {
     Dim& size = shape[axis_in((*axes)[index], shape.size())];
     size = pads ? as_size(size + (*pads)[index] + (*pads)[index + axes->size()]) : Dim::fresh();

@@ -54,7 +54,7 @@ void matmul(Site& site) {
   if (!site.has_shape(second)) return;
   const Shape& a = site.shape();
   const Shape& b = site.shape(second);
-  if (a.empty() || b.empty()) misfit("a 0-d tensor cannot be a factor");
+  if (a.empty() || b.empty()) reject("a 0-d tensor cannot be a factor");
   site.same(a.back(), b[b.size() - std::min<std::size_t>(b.size(), 2)]);
   const auto batch = [](const Shape& shape) {
     return axes_between(shape, 0, std::max<std::size_t>(shape.size(), 2) - 2);
@@ -68,7 +68,7 @@ void matmul(Site& site) {
 void gemm(Site& site) {
   const auto matrix = [&](std::size_t input, std::string_view transposed) {
     const Shape shape = site.has_shape(input) ? site.shape(input) : fresh_shape(2);
-    if (shape.size() != 2) misfit("{} is no matrix", shape_text(shape));
+    if (shape.size() != 2) reject("{} is no matrix", shape_text(shape));
     return site.integer(transposed) != 0 ? std::pair(shape[1], shape[0]) : std::pair(shape[0], shape[1]);
   };
   const auto [rows, inner] = matrix(0, "transA");
@@ -84,7 +84,7 @@ class Subscripts {
   void add(std::string_view term, const Shape& shape) {
     const std::size_t letters = term.size() - std::ranges::count(term, '.');
     if (letters > shape.size() || (letters == term.size() && letters != shape.size())) {
-      misfit("the subscripts \"{}\" do not fit {}", term, shape_text(shape));
+      reject("the subscripts \"{}\" do not fit {}", term, shape_text(shape));
     }
     std::size_t axis = 0;
     for (const char letter : term) {

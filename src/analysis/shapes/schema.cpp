@@ -50,7 +50,7 @@ AttributeProto to_proto(const Attribute& attribute) {
     proto.set_type(AttributeProto::TENSOR);
     *proto.mutable_t() = to_proto(*tensor);
   } else if (const auto* opaque = std::get_if<OpaqueAttribute>(&value)) {
-    if (!proto.ParseFromString(opaque->bytes)) misfit("the attribute {} is damaged", attribute.name);
+    if (!proto.ParseFromString(opaque->bytes)) reject("the attribute {} is damaged", attribute.name);
   }
   proto.set_name(attribute.name);
   return proto;
@@ -163,7 +163,7 @@ void infer_by_schema(Site& site) {
   } catch (const std::runtime_error& error) {
     constexpr std::string_view prefix = "[ShapeInferenceError] ";
     const std::string_view message = error.what();
-    if (message.starts_with(prefix)) misfit("{}", message.substr(prefix.size()));
+    if (message.starts_with(prefix)) reject("{}", message.substr(prefix.size()));
     return;
   }
   for (std::size_t index = 0; index < site.results.size(); ++index) {
@@ -177,7 +177,7 @@ void forget_disputed_sizes(Site& site) {
   std::vector<Type> results = site.results;
   try {
     infer_by_schema(site);
-  } catch (const Misfit&) {
+  } catch (const InvalidInputs&) {
     // The checker rejects the node whatever the file declares.
     site.results = results;
   }

@@ -69,7 +69,7 @@ void item_at(Site& site) {
   const std::optional<std::int64_t> position = site.scalar("position").constant();
   if (const auto items = position ? items_of(site) : std::nullopt) {
     const auto count = std::ssize(*items);
-    if (*position < -count || *position >= count) misfit("there is no item {} in a sequence of {}", *position, count);
+    if (*position < -count || *position >= count) reject("there is no item {} in a sequence of {}", *position, count);
     site.results.front() = (*items)[*position < 0 ? *position + count : *position];
   }
 }

@@ -99,14 +99,14 @@ Dim Site::scalar(std::string_view name) const {
 
 Dim Site::same(Dim a, Dim b) const {
   if (a == b) return a;
-  if (equal(facts.resolved(a), facts.resolved(b)) == false) misfit("the sizes {} and {} must be equal", a, b);
+  if (equal(facts.resolved(a), facts.resolved(b)) == false) reject("the sizes {} and {} must be equal", a, b);
   return facts.equate(a, b);
 }
 
 void Site::set_shape(Shape shape, std::size_t output) {
   if (output >= results.size()) return;
   for (Dim& size : shape) {
-    if (size.upper_bound() < 0) misfit("a size of the result would be {}", size);
+    if (size.upper_bound() < 0) reject("a size of the result would be {}", size);
     if (size.lower_bound() < 0 && !follows_from_sizes(size)) size = Dim::fresh();
   }
   results[output].kind = Type::Kind::tensor;
@@ -141,7 +141,7 @@ void Site::set_contents(Dims contents) {
 
 std::size_t axis_in(std::int64_t axis, std::size_t rank) {
   const auto count = static_cast<std::int64_t>(rank);
-  if (axis < -count || axis >= count) misfit("there is no axis {} at rank {}", axis, rank);
+  if (axis < -count || axis >= count) reject("there is no axis {} at rank {}", axis, rank);
   return axis < 0 ? axis + count : axis;
 }
 
@@ -152,7 +152,7 @@ std::vector<bool> axis_mask(const Ints& axes, std::size_t rank) {
 }
 
 Shape fresh_shape(std::size_t rank) {
-  if (rank > max_elements) misfit("the result cannot have that rank");
+  if (rank > max_elements) reject("the result cannot have that rank");
   Shape shape(rank);
   std::ranges::generate(shape, Dim::fresh);
   return shape;
@@ -166,7 +166,7 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
     const Dim x = a[a.size() - back];
     const Dim y = b[b.size() - back];
     if (x != y && equal(x, 1) == false && equal(y, 1) == false && equal(x, y) == false) {
-      misfit("{} does not broadcast with {}", shape_text(a), shape_text(b));
+      reject("{} does not broadcast with {}", shape_text(a), shape_text(b));
     }
     result[result.size() - back] = broadcast(x, y);
   }
@@ -179,7 +179,7 @@ Shape concatenated(Shape front, std::span<const Dim> back) {
 }
 
 Shape axes_between(const Shape& shape, std::size_t begin, std::size_t end) {
-  if (begin > end || end > shape.size()) misfit("{} has too few axes", shape_text(shape));
+  if (begin > end || end > shape.size()) reject("{} has too few axes", shape_text(shape));
   return {shape.begin() + static_cast<std::ptrdiff_t>(begin), shape.begin() + static_cast<std::ptrdiff_t>(end)};
 }
 

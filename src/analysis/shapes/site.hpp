@@ -12,13 +12,13 @@ namespace suture::inference {
 using Dims = std::vector<Dim>;
 
 /// Thrown when the inputs of a node cannot be right for its operator.
-struct Misfit : std::runtime_error {
+struct InvalidInputs : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
 template <class... Args>
-[[noreturn]] void misfit(fmt::format_string<Args...> message, Args&&... args) {
-  throw Misfit(fmt::format(message, std::forward<Args>(args)...));
+[[noreturn]] void reject(fmt::format_string<Args...> message, Args&&... args) {
+  throw InvalidInputs(fmt::format(message, std::forward<Args>(args)...));
 }
 
 /// One node as its handler sees it. The dtypes that follow from its signature are in `results` from the start.

@@ -38,12 +38,12 @@ void check_arguments(const Node& node) {
     if (node.input(index) || !parameter || parameter->optional || is_empty_tail || is_loop ||
         (index == 1 && node.is("Resize")))
       continue;
-    misfit("its input {} is missing", parameter->name);
+    reject("its input {} is missing", parameter->name);
   }
   for (const Parameter& attribute : signature.attributes) {
     if (attribute.optional || attribute.kind == Parameter::Kind::graph || node.attribute(attribute.name)) continue;
     // A sparse constant, or one of the other forms of value, is no fault.
-    if (!node.is("Constant")) misfit("its attribute {} is missing", attribute.name);
+    if (!node.is("Constant")) reject("its attribute {} is missing", attribute.name);
   }
 }
 
@@ -57,7 +57,7 @@ void check_dtypes(const Site& site) {
       const DType other = site.type(earlier).dtype;
       if (other != dtype && other != DType::undefined &&
           signature.inputs[earlier].type_variable == parameter->type_variable) {
-        misfit("{} meets {}", other, dtype);
+        reject("{} meets {}", other, dtype);
       }
     }
   }
@@ -108,7 +108,7 @@ std::vector<Type> Walker::results_of(Node& node) {
       infer_by_schema(site);
     }
     check_dtypes(site);
-  } catch (const Misfit& error) {
+  } catch (const InvalidInputs& error) {
     contradictions.push_back({&node, explained(node, error.what())});
   } catch (const std::out_of_range&) {
     contradictions.push_back({&node, explained(node, "an input or attribute has too few axes or elements")});

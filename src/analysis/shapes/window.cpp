@@ -13,7 +13,7 @@ struct Window {
       : stride(item(site, "strides", axis, 1)),
         extent((kernel - 1) * item(site, "dilations", axis, 1) + 1),
         keeps_size(site.text("auto_pad").starts_with("SAME")) {
-    if (stride.lower_bound() < 1) misfit("a stride is {}", stride);
+    if (stride.lower_bound() < 1) reject("a stride is {}", stride);
     if (site.text("auto_pad") == "VALID") return;
     before = item(site, "pads", axis, 0);
     after = item(site, "pads", axis + axis_count, 0);
@@ -51,7 +51,7 @@ Shape spatial(const Shape& shape) { return axes_between(shape, 2, shape.size());
 
 Shape slid(const Site& site, const Shape& input, Dim channels, const Shape& kernel, bool may_exceed_input = false) {
   if (input.size() != kernel.size() + 2)
-    misfit("a kernel of {} does not fit {}", shape_text(kernel), shape_text(input));
+    reject("a kernel of {} does not fit {}", shape_text(kernel), shape_text(input));
   Shape shape{input[0], channels};
   for (std::size_t axis = 0; axis < kernel.size(); ++axis) {
     const Window window(site, axis, kernel.size(), kernel[axis]);
