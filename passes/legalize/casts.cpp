@@ -35,13 +35,6 @@ const Parameter* dtype_attribute(const Node& node) {
   return found == attributes.end() ? nullptr : &*found;
 }
 
-/// The bits of an integer's magnitude, or of a float's significand.
-int digits(DType dtype) {
-  if (dtype == DType::boolean) return 1;
-  if (is_floating(dtype)) return dtype == DType::float64 ? 53 : dtype == DType::float32 ? 24 : 11;
-  return bit_width(dtype) - (is_unsigned(dtype) ? 0 : 1);
-}
-
 /// What is lost by computing in `to` a node of dtype `from`. Nothing if that cannot be done.
 std::optional<Substitution> substitution_of(const Node& node, DType from, DType to) {
   const bool holds = digits(to) >= digits(from);
@@ -148,6 +141,17 @@ void note_loss(const Node& node, DType from, DType to) {
 }
 
 }  // namespace
+
+int digits(DType dtype) {
+  switch (dtype) {
+    case DType::boolean: return 1;
+    case DType::bfloat16: return 8;
+    case DType::float16: return 11;
+    case DType::float32: return 24;
+    case DType::float64: return 53;
+    default: return is_integer(dtype) && bit_width(dtype) >= 8 ? bit_width(dtype) - (is_unsigned(dtype) ? 0 : 1) : 0;
+  }
+}
 
 bool can_cast_around(const Node& node, Substitution worst, const Target& target) {
   return Search(node, bindings_of(node), worst, target).cheapest().has_value();

@@ -4,6 +4,9 @@
 
 namespace suture {
 
+/// The bits of an integer without its sign, or of a float's significand. Zero for what a cast does not simply convert.
+int digits(DType dtype);
+
 /// How far the dtype that a node computes in may be from its own, from the best way to the worst.
 enum class Substitution : std::uint8_t {
   widening,  ///< A wider dtype of the same kind.

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "passes/legalize/casts.hpp"
 #include "passes/simplify/operators.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
@@ -54,18 +55,6 @@ Results transpose_between_reshapes(const Call& call) {
   for (const std::int64_t axis : order) result.push_back((*source)[axis]);
   return result == call.node->output().type.shape ? rebuilt(*middle, {first->input(0)}, {{"perm", order}})
                                                   : Results::no_match();
-}
-
-/// The bits of an integer without its sign, or of a float's significand. Zero for what a cast does not simply convert.
-int digits(DType dtype) {
-  switch (dtype) {
-    case DType::boolean: return 1;
-    case DType::bfloat16: return 8;
-    case DType::float16: return 11;
-    case DType::float32: return 24;
-    case DType::float64: return 53;
-    default: return is_integer(dtype) && bit_width(dtype) >= 8 ? bit_width(dtype) - (is_unsigned(dtype) ? 0 : 1) : 0;
-  }
 }
 
 bool holds_exactly(DType wide, DType narrow) {
