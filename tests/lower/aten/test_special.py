@@ -3,10 +3,12 @@
 from math import inf, nan
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from torch import special
 
+import judge
 from oracle import check, export, ints
 
 POSITIVE = torch.logspace(-4, 1.9, 150)
@@ -34,8 +36,8 @@ ABSOLUTE = {
 
 @pytest.mark.parametrize(("dtype", "bound"), [(torch.float32, 1e-5), (torch.float64, 1e-11)], ids=str)
 def test_accuracy(dtype, bound):
-    # ONNX Runtime has Erf and Cos only in float32, and PyTorch's own J and Y have six digits.
-    coarse = {"erf", "ndtr", "psi", "airy_ai", "bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1"}
+    # PyTorch's own Airy, J and Y have six digits.
+    coarse = {"airy_ai", "bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1"}
     cases = {name: (getattr(special, name), x.to(dtype)) for name, x in (RELATIVE | ABSOLUTE).items()}
     results = export(cases)(*(x for _, x in cases.values()))
     errors = {}
@@ -47,7 +49,7 @@ def test_accuracy(dtype, bound):
 
 
 def test_poles_and_limits():
-    names = [name for name in RELATIVE | ABSOLUTE if name != "erf"]  # ONNX Runtime's Erf turns NaN into 1.
+    names = list(RELATIVE | ABSOLUTE)
     finite = {"airy_ai", "ndtr"}
     cases = {name: (getattr(special, name), EDGES[:-3] if name in finite else EDGES) for name in names}
     aliases = {
@@ -79,3 +81,17 @@ def test_orthogonal_polynomials():
     degrees = torch.tensor([-1, -0.5, 0, 1, 2, 3.7, 11])
     cases = {name: (getattr(special, name), x, degrees) for name in families}
     check(cases | {"of a number": (lambda x: special.legendre_polynomial_p(x, 4), ("N",))})
+
+
+def test_erf_keeps_a_nan_and_a_gelu_made_of_it_is_still_fused(tmp_path):
+    def forward(x):
+        erf = (x / 2**0.5).erf
+        gelus = x * 0.5 * (1 + erf()), x * (1 + erf()) * 0.5, x * ((1 + erf()) * 0.5)
+        return gelus[form] if form < 3 else x.erf() + torch.special.ndtr(x)
+
+    x = torch.tensor([float("nan"), -1.0, 0.5, 2.0])
+    for form in range(4):
+        torch.jit.trace(forward, x).save(str(tmp_path / "m.pt"))
+        judge.suture("export", tmp_path / "m.pt", "-o", tmp_path / "m.onnx", "--input", "x:float32[4]")
+        judge.compare(judge.session(tmp_path / "m.onnx"), {"x": x.numpy()}, [forward(x).numpy()], 1e-5, 1e-6)
+        assert ([node.op_type for node in onnx.load(tmp_path / "m.onnx").graph.node] == ["Gelu"]) == (form < 3)
