@@ -28,7 +28,7 @@ _EXTRA = {
     "int2": ("int2", 2),
     "uint2": ("uint2", 2),
 }
-_OUR_NAMES = {theirs: ours for ours, (theirs, _) in _EXTRA.items()}
+_ENGINE_NAMES = {numpy_name: name for name, (numpy_name, _) in _EXTRA.items()}
 
 
 def dtype_named(name: str) -> DType | None:
@@ -45,7 +45,7 @@ def dtype_name(dtype: Any) -> str:
         name = str(dtype).removeprefix("torch.")
     else:
         name = "string" if np.dtype(dtype).kind in "OSUT" else np.dtype(dtype).name
-    return _OUR_NAMES.get(name, name)
+    return _ENGINE_NAMES.get(name, name)
 
 
 def shape_of(native: _core.Type) -> tuple[Size, ...] | None:

@@ -1,4 +1,4 @@
-"""The commands that only look. Each takes a Model, or the path of a file that need not even load."""
+"""The commands that change nothing. Each takes a Model, or the path of a file that need not even load."""
 
 import json
 import os
@@ -34,7 +34,7 @@ def _sample_file(sample: Sample, spare: str) -> str:
 
 
 def check(model: Model | Path, *, data_path: Path | None = None, assume_opset: int | None = None) -> Report:
-    """Finds every fault of an ONNX model, and whether `fix` mends it."""
+    """Finds every fault of an ONNX model, and whether `fix` repairs it."""
     if isinstance(model, Model):
         return model.check()
     return report_of(_core.check(native_path(model), read_options(data_path, assume_opset)))

@@ -20,9 +20,12 @@ Input: TypeAlias = "Value | ArrayLike | None"
 class Handle:
     """Refers to a part of a model, and keeps the model alive. Once the part is removed, it raises StaleHandleError."""
 
-    # Without a __dict__, assigning to a misspelt attribute raises rather than passing for an edit.
+    # Without a __dict__, assigning to a misspelt attribute raises rather than looking like an edit.
     __slots__ = ("_native",)
     _native: _core.Handle
+
+    def __init__(self, native: _core.Handle) -> None:
+        self._native = native
 
     @property
     def is_alive(self) -> bool:
@@ -44,23 +47,31 @@ class Handle:
         raise NotImplementedError
 
 
-class Value(Handle):
-    """An input of a graph, a weight, or a result of a node."""
+class _Member(Handle):
+    """A named part of a graph."""
 
     __slots__ = ()
-    _native: _core.Value
-
-    def __init__(self, native: _core.Value) -> None:
-        self._native = native
+    _native: _core.Value | _core.Node
 
     @property
     def name(self) -> str:
-        """Setting it renames the model's input or output too, if it is one."""
+        """Setting a value's name renames the model's input or output too, if it is one."""
         return self._native.name()
 
     @name.setter
     def name(self, name: str) -> None:
         self._native.set_name(name)
+
+    @property
+    def graph(self) -> Graph:
+        return Graph(self._native.graph())
+
+
+class Value(_Member):
+    """An input of a graph, a weight, or a result of a node."""
+
+    __slots__ = ()
+    _native: _core.Value
 
     @property
     def dtype(self) -> DType | None:
@@ -100,10 +111,6 @@ class Value(Handle):
         return tuple(map(Node, self._native.users()))
 
     @property
-    def graph(self) -> Graph:
-        return Graph(self._native.graph())
-
-    @property
     def is_input(self) -> bool:
         return self._native.is_input()
 
@@ -123,14 +130,11 @@ class Value(Handle):
         return f"{self.name!r}: {'?' if self.dtype is None else self.dtype}[{sizes}]"
 
 
-class Node(Handle):
+class Node(_Member):
     """An operator with its inputs and attributes."""
 
     __slots__ = ()
     _native: _core.Node
-
-    def __init__(self, native: _core.Node) -> None:
-        self._native = native
 
     @property
     def op(self) -> str:
@@ -148,14 +152,6 @@ class Node(Handle):
     @property
     def domain(self) -> str:
         return self.op.split("::", 1)[0] if "::" in self.op else ""
-
-    @property
-    def name(self) -> str:
-        return self._native.name()
-
-    @name.setter
-    def name(self, name: str) -> None:
-        self._native.set_name(name)
 
     @property
     def inputs(self) -> MutableSequence[Any]:
@@ -184,10 +180,6 @@ class Node(Handle):
     def subgraphs(self) -> Mapping[str, Graph]:
         """The branches or the body, by the names of their attributes."""
         return MappingProxyType({name: Graph(each) for name, each in self._native.subgraphs().items()})
-
-    @property
-    def graph(self) -> Graph:
-        return Graph(self._native.graph())
 
     def add_subgraph(self, name: str) -> Graph:
         """Adds an empty one, whose nodes may read the values of the graphs around it."""
@@ -223,12 +215,9 @@ class Graph(Handle):
     __slots__ = ()
     _native: _core.Graph
 
-    def __init__(self, native: _core.Graph) -> None:
-        self._native = native
-
     @property
     def nodes(self) -> tuple[Node, ...]:
-        """Each comes after those that it reads. The graph may be edited while they are gone through."""
+        """Each comes after those that it reads. The graph may be edited during iteration."""
         return tuple(map(Node, self._native.nodes()))
 
     def walk(self) -> tuple[Node, ...]:
@@ -288,7 +277,7 @@ class Graph(Handle):
         return node
 
     def cleanup(self) -> int:
-        """Removes the nodes and weights that no output depends on, and gives the number of nodes."""
+        """Removes the nodes and weights that no output depends on, and returns the number of nodes."""
         return self._native.cleanup()
 
     def _set_outputs(self, outputs: list[Value]) -> None:

@@ -55,7 +55,7 @@ class Match:
 
 
 class Model(Graph):
-    """A model in memory, and its main graph. `load` and `convert` give one, and `Model()` an empty one.
+    """A model in memory, and its main graph. `load` and `convert` return one, and `Model()` an empty one.
 
     A command that raises leaves the model as it was. Nodes and values that a command keeps stay valid. With `verify`,
     it raises unless the model gives the same results as before.
@@ -108,12 +108,12 @@ class Model(Graph):
 
     @property
     def report(self) -> Report:
-        """Of loading or converting."""
+        """The report of loading or converting."""
         return report_of(self._native.report())
 
     @property
     def opset(self) -> int:
-        """Of the standard operators; `fix` converts to another."""
+        """The version of the standard operators; `fix` converts to another."""
         return self.opsets[""]
 
     @property
@@ -141,7 +141,7 @@ class Model(Graph):
         return Node(self._native.node(name))
 
     def match(self, pattern: str) -> list[Match]:
-        """Finds what stands before `=>` in the rule language, once at each root that it fits."""
+        """Finds what stands before `=>` in the rule language, once at each root where it matches."""
         return [
             Match(tuple(map(Node, found.nodes)), {name: Value(each) for name, each in found.values.items()})
             for found in self._native.match(pattern)
@@ -181,7 +181,7 @@ class Model(Graph):
         )
 
     def simplify(self, *, rules: Rules = (), skip: Names = (), assume: Names = (), verify: bool = False) -> Report:
-        """Leaves fewer nodes with the same results. Rules tell the types of custom operators, which stay."""
+        """Leaves fewer nodes with the same results. Rules declare the types of custom operators, which stay."""
         return report_of(
             self._native.simplify(filled(_core.WriteOptions(), skip, assume, verify=verify), native_rules(rules))
         )
@@ -197,7 +197,7 @@ class Model(Graph):
         assume: Names = (),
         verify: bool = False,
     ) -> RewriteReport:
-        """Applies rules until none fits. Each is rule text, the path of a rule file, or a Rule."""
+        """Applies rules until none matches. Each is rule text, the path of a rule file, or a Rule."""
         options = filled(
             _core.RewriteOptions(), skip, assume, opset=opset or 0, dry_run=dry_run, explain=explain, verify=verify
         )

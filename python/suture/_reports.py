@@ -1,4 +1,4 @@
-"""What the commands give back: plain data, which outlives the model."""
+"""What the commands return: plain data, which outlives the model."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from suture import _core
 
 @dataclass(frozen=True)
 class Fault:
-    """Something wrong with a model. `name` is its kind and its repair's, and `mendable` whether `fix` mends it."""
+    """Something wrong with a model. `name` is its kind and its repair's, and `mendable` whether `fix` repairs it."""
 
     name: str
     place: str
@@ -63,7 +63,7 @@ class RewriteReport(Report):
 
 @dataclass(frozen=True)
 class Mismatch:
-    """Where two models part: the first value that differs, and what lies between it and the last ones that agree."""
+    """Where two models diverge: the first value that differs, and what lies between it and the last ones that agree."""
 
     value: str
     operators: list[str]

@@ -34,7 +34,7 @@ class Operand:
     """
 
     __slots__ = ("_native",)
-    # So that `array * operand` is ours to build, not NumPy's to broadcast.
+    # Makes NumPy leave `array * operand` to `__rmul__`.
     __array_ufunc__ = None
 
     def __init__(self, native: _core.Operand) -> None:
@@ -170,7 +170,7 @@ class Rule:
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.function(*arguments, **keywords)
 
-    def _fire(self, match: _core.Match) -> list[_core.Operand] | str:
+    def _apply(self, match: _core.Match) -> list[_core.Operand] | str:
         try:
             named = {name: _from_native(each) for name, each in match.named.items()}
             if self.pattern is None:
@@ -184,9 +184,9 @@ class Rule:
 
     def _add_to(self, rules: _core.Rules) -> None:
         if self.pattern is None:
-            rules.add_lowering(self.name, self._fire)
+            rules.add_lowering(self.name, self._apply)
         else:
-            rules.add(self.name, self.pattern, self._fire)
+            rules.add(self.name, self.pattern, self._apply)
 
 
 Rules: TypeAlias = "Rule | Path | Iterable[Rule | Path]"

@@ -1,4 +1,4 @@
-"""Lists and dicts that are windows on a model: changing one edits the model."""
+"""Lists and dicts that are views of a model: changing one edits the model."""
 
 from collections.abc import Callable, Iterable, Iterator, MutableMapping, MutableSequence, Sequence
 from typing import Any, TypeVar
@@ -50,7 +50,7 @@ class ListView(MutableSequence[T]):
 
 
 class DictView(MutableMapping[str, T]):
-    """`get` gives None for a key that is absent, and `put` takes None to remove one."""
+    """`get` returns None for a key that is absent, and `put` takes None to remove one."""
 
     def __init__(
         self, keys: Callable[[], Iterable[str]], get: Callable[[str], T | None], put: Callable[[str, T | None], None]

@@ -1,4 +1,4 @@
-"""The ways to turn the live model into a file that the engine reads."""
+"""The strategies that turn the live model into a file that the engine reads."""
 
 import contextlib
 import functools
@@ -31,15 +31,15 @@ class Capture:
     # Runs it in PyTorch.
     run: Callable[..., Any]
     is_wrapped: bool = True
-    # Axes that were to be dynamic and are not. TorchScript cannot tell.
+    # Axes that were to be dynamic and are not. None for TorchScript, which does not record them.
     fixed: set[Axis] | None = None
     # The conditions on sizes whose other side is to be verified.
     guards: list[Guard] = field(default_factory=list)
     freezes: list[Freeze] = field(default_factory=list)
 
 
-class NothingToGainError(Exception):
-    """This way would give what another gives."""
+class NotApplicableError(Exception):
+    """This strategy would produce the same capture as another."""
 
 
 class _Code(str):
@@ -55,7 +55,7 @@ def fake_inputs(program: torch.export.ExportedProgram) -> list[Any]:
 
 
 class Capturer:
-    """Each way takes the tensors to capture with."""
+    """Each public method is a strategy, and takes the example tensors to capture with."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class Capturer:
         if expected := self._tracer.assumed_reads():
             self._subject.admits = lambda tensors: replace(self._tracer, tensors=tensors).assumed_reads() == expected
 
-    def as_it_is(self, program: torch.export.ExportedProgram, _: Sequence[torch.Tensor]) -> Capture:
+    def save_program(self, program: torch.export.ExportedProgram, _: Sequence[torch.Tensor]) -> Capture:
         return self._saved(program, [], is_wrapped=False)
 
     def export(self, tensors: Sequence[torch.Tensor]) -> Capture:
@@ -99,13 +99,13 @@ class Capturer:
     def export_with_loops(self, tensors: Sequence[torch.Tensor]) -> Capture:
         with loops_rewritten(self._plain_trace_or_nothing(tensors)[1].freezes) as has_loops:
             if not has_loops:
-                raise NothingToGainError
+                raise NotApplicableError
             return self.export(tensors)
 
     def decompose(self, _: Sequence[torch.Tensor]) -> Capture:
         """The first program in terms of fewer operators. That opens up a custom one that is written in PyTorch."""
         if self._program is None:
-            raise NothingToGainError
+            raise NotApplicableError
         program, capture = self._program
         with self._subject.restored():
             torch.export.save(program.run_decompositions(), file := self._new_file("pt2"))
@@ -114,7 +114,7 @@ class Capturer:
     def script(self, _: Sequence[torch.Tensor]) -> Capture:
         subject = self._subject
         if subject.function is not subject.module and list(subject.module.parameters()):
-            raise NothingToGainError
+            raise NotApplicableError
         names = {each.leaf: _Code(f"in{index}") for index, each in enumerate(subject.inputs)}
         args, kwargs = subject.call.with_leaves(names)
         arguments = [*map(repr, args), *(f"{key}={value!r}" for key, value in kwargs.items())]
@@ -134,7 +134,7 @@ class Capturer:
         tracer, plain = self._plain_trace_or_nothing(tensors)
         if trace := tracer.along_every_route(plain.freezes, least):
             return self._saved_trace(trace)
-        raise NothingToGainError
+        raise NotApplicableError
 
     def trace_around_scripts(self, tensors: Sequence[torch.Tensor]) -> Capture:
         """A model that cannot be scripted as a whole may have its branches in submodules that can."""
@@ -144,7 +144,7 @@ class Capturer:
             with contextlib.suppress(Exception), self._subject.restored():
                 scripts[module] = torch.jit.script(module)
         if not scripts:
-            raise NothingToGainError
+            raise NotApplicableError
         tracer, trace = replace(self._tracer, tensors=tensors, scripts=scripts).keeping_numbers()
         return self._saved_trace(tracer.along_every_route(trace.freezes, Source.COUNTS) or trace)
 
@@ -157,7 +157,7 @@ class Capturer:
         try:
             return self._plain_trace(tensors)
         except Exception:
-            raise NothingToGainError from None
+            raise NotApplicableError from None
 
     def _saved_trace(self, trace: Trace) -> Capture:
         guards = {each.condition: each for each in (*trace.guards, *(f.guard for f in trace.freezes if f.guard))}

@@ -1,4 +1,4 @@
-"""What an export tells its caller."""
+"""The warning and the error of an export."""
 
 import contextlib
 import io
@@ -14,7 +14,7 @@ class ExportWarning(UserWarning):
 
 
 class MismatchError(ModelError):
-    """The ONNX model does not give what the PyTorch model gives."""
+    """The ONNX model does not match the PyTorch model."""
 
 
 def cause_of(error: BaseException) -> str:
@@ -24,7 +24,7 @@ def cause_of(error: BaseException) -> str:
 
 
 @contextlib.contextmanager
-def hushed() -> Iterator[None]:
+def silenced() -> Iterator[None]:
     """PyTorch logs and prints whole graphs when a capture fails, which is routine here."""
     level = logging.root.manager.disable
     logging.disable(logging.CRITICAL)

@@ -4,10 +4,10 @@ import contextlib
 import functools
 import sys
 import tempfile
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from warnings import warn
 
 import torch
 
@@ -15,13 +15,13 @@ from suture import UsageError
 from suture._export import options, programs
 from suture._export.capture import Capturer
 from suture._export.dependence import Source
-from suture._export.diagnostics import ExportWarning, MismatchError, hushed
+from suture._export.diagnostics import ExportWarning, MismatchError, silenced
 from suture._export.history import STATELESS, History, counters_as_buffers
 from suture._export.interface import Interface, report_of, take_weights_as_inputs
 from suture._export.names import name_outputs
 from suture._export.requests import from_dynamic_axes, from_dynamic_shapes
 from suture._export.result import Destination, Exported
-from suture._export.search import Attempt, Search, Way
+from suture._export.search import Attempt, Search, Strategy
 from suture._export.state import in_mode, in_onnx_export
 from suture._export.subject import Subject, unwrapped
 from suture._export.symbolic import EXPORT_CODE, check_export_code, unused_symbolics
@@ -73,12 +73,12 @@ def export(
     written then. The message names what may be stated in `assume`, such as a line whose value is fixed. What is not
     as it was asked for, or was not verified, is an ExportWarning.
     """
-    doubts: list[str] = []
+    warnings: list[str] = []
     options.check_destination(f)
-    options.check_others({**others, "export_modules_as_functions": export_modules_as_functions}, doubts)
+    options.check_others({**others, "export_modules_as_functions": export_modules_as_functions}, warnings)
     assumed = set(listed(assume))
     conversion: dict[str, Any] = {
-        "opset": options.opset(opset_version, doubts),
+        "opset": options.opset(opset_version, warnings),
         "simplify": bool(optimize and do_constant_folding and export_params and not keep_initializers_as_inputs),
         "rules": list(rules) if isinstance(rules, Iterator) else rules,
         "keep_placeholders": keep_placeholders,
@@ -89,7 +89,7 @@ def export(
 
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="suture-")))
-        stack.enter_context(hushed())
+        stack.enter_context(silenced())
         stack.enter_context(in_onnx_export(EXPORT_CODE in assumed))
         program = model if isinstance(model, torch.export.ExportedProgram) else None
         module = torch.nn.Module().eval() if program else unwrapped(model)[1]
@@ -99,110 +99,117 @@ def export(
 
         read = programs.subject_of if program else Subject.from_example
         try:
-            subject = read(model, args, kwargs or {}, given_inputs, doubts)
+            subject = read(model, args, kwargs or {}, given_inputs, warnings)
         except UsageError:
             # The model may run here only through its code for ONNX export, as when it needs a CUDA kernel otherwise.
             stack.enter_context(in_onnx_export(True))
-            subject = read(model, args, kwargs or {}, given_inputs, doubts)
+            subject = read(model, args, kwargs or {}, given_inputs, warnings)
         history = History(subject)
         if STATELESS not in assumed:
             history = History(subject := stack.enter_context(counters_as_buffers(subject)))
             if lost := history.lost_by_any_graph():
                 raise MismatchError(f"{lost} Nothing was written.")
-        has_export_code = check_export_code(subject, conversion["opset"], assumed, doubts)
+        has_export_code = check_export_code(subject, conversion["opset"], assumed, warnings)
         if hasattr(dynamic_shapes, "dynamic_shapes"):
             dynamic_shapes = dynamic_shapes.dynamic_shapes(model, *subject.call.with_leaves({}))
 
         def searched(subject: Subject) -> tuple[Search, Attempt | None]:
-            interface = _interface(subject, program, given_outputs, dynamic_axes, dynamic_shapes, doubts)
+            interface = _interface(subject, program, given_outputs, dynamic_axes, dynamic_shapes, warnings)
             samples = Samples(subject, interface.symbols, rtol, atol)
             verifier = Verifier(samples) if verify else None
             search = Search(interface, samples, verifier, conversion, history, has_export_code)
             capturer = Capturer(subject, interface.symbols, assumed, folder, search.infer_sizes)
             if any(map(options.is_line, assumed)):
                 capturer.keep_to_assumed_lines()
-            return search, search.run(_ways(model, capturer, capture, is_training))
+            return search, search.run(_strategies(model, capturer, capture, is_training))
 
         search, found = searched(subject)
         if found is None and subject.numbers and not program:
             search, found = searched(subject.with_numbers_fixed())
             if found:
                 names = ", ".join(each.name for each in subject.numbers)
-                doubts.append(f"No capture takes these numbers as inputs, so they are fixed at the example's: {names}.")
+                warnings.append(
+                    f"No capture takes these numbers as inputs, so they are fixed at the example's: {names}."
+                )
 
     if found is None or found.model is None:
-        _warn(doubts)
+        _warn(warnings)
         raise search.error()
-    _warn([*doubts, *found.doubts, *unused_symbolics(found.model.report.changes)])
+    _warn([*warnings, *found.warnings, *unused_symbolics(found.model.report.changes)])
     if not export_params:
         take_weights_as_inputs(found.model, subject.module.state_dict())
     elif keep_initializers_as_inputs:
         for weight in found.model.initializers:
             found.model.add_input(weight)
     verified = found.verdict is not None and found.verdict.verified
-    exported = Exported(found.model, found.way.kind, verified, report_of(found.model))
+    exported = Exported(found.model, found.strategy.kind, verified, report_of(found.model))
     if f is not None:
         exported.save(f, external_data=external_data or use_external_data_format)
     if verbose is not False:
-        _tell(found, search.attempts if verbose else [], exported)
+        _print_summary(found, search.attempts if verbose else [], exported)
     return exported
 
 
 def _interface(
-    subject: Subject, program: Any, given_outputs: list[str], dynamic_axes: Any, dynamic_shapes: Any, doubts: list[str]
+    subject: Subject,
+    program: Any,
+    given_outputs: list[str],
+    dynamic_axes: Any,
+    dynamic_shapes: Any,
+    warnings: list[str],
 ) -> Interface:
     example = subject.example
     if not example.outputs:
         raise UsageError("the model returns no tensor, so there is nothing to export")
     inputs = [each.name for each in subject.inputs]
-    outputs = name_outputs(example.outputs, given_outputs, subject.inputs, doubts)
+    outputs = name_outputs(example.outputs, given_outputs, subject.inputs, warnings)
     tensors = [*example.tensors, *(leaf.value for leaf in example.outputs)]
     ranks = {name: tensor.dim() for name, tensor in zip((*inputs, *outputs), tensors, strict=True)}
-    requests = from_dynamic_axes(dynamic_axes or {}, ranks, doubts)
-    requests |= from_dynamic_shapes(dynamic_shapes or {}, subject.call, subject.inputs, doubts)
+    requests = from_dynamic_axes(dynamic_axes or {}, ranks, warnings)
+    requests |= from_dynamic_shapes(dynamic_shapes or {}, subject.call, subject.inputs, warnings)
     if program:
         requests = programs.with_own_axes(program, subject.inputs, requests)
-    return Interface(subject, outputs, requests, doubts)
+    return Interface(subject, outputs, requests, warnings)
 
 
-def _ways(model: Any, capturer: Capturer, chosen: str | None, is_training: bool) -> list[Way]:
-    export = Way("export", "torch.export", capturer.export, follows_sizes=True)
-    decompose = Way("export", "torch.export with decompositions", capturer.decompose)
-    looped = Way("export", "torch.export with torch.while_loop", capturer.export_with_loops)
-    script = Way("script", "torch.jit.script", capturer.script)
-    mixed = Way("trace", "torch.jit.trace around scripted submodules", capturer.trace_around_scripts)
+def _strategies(model: Any, capturer: Capturer, chosen: str | None, is_training: bool) -> list[Strategy]:
+    export = Strategy("export", "torch.export", capturer.export, follows_sizes=True)
+    decompose = Strategy("export", "torch.export with decompositions", capturer.decompose)
+    looped = Strategy("export", "torch.export with torch.while_loop", capturer.export_with_loops)
+    script = Strategy("script", "torch.jit.script", capturer.script)
+    mixed = Strategy("trace", "torch.jit.trace around scripted submodules", capturer.trace_around_scripts)
     by_values, by_sizes = (
-        Way("trace", "torch.jit.trace of each branch", functools.partial(capturer.trace_each_branch, least))
+        Strategy("trace", "torch.jit.trace of each branch", functools.partial(capturer.trace_each_branch, least))
         for least in (Source.COUNTS, Source.SIZES)
     )
-    trace = Way("trace", "torch.jit.trace", capturer.trace, follows_sizes=True)
+    trace = Strategy("trace", "torch.jit.trace", capturer.trace, follows_sizes=True)
     if isinstance(model, torch.export.ExportedProgram):
-        own = Way("export", "torch.export", functools.partial(capturer.as_it_is, model))
-        ways = [own, decompose, export]
+        own = Strategy("export", "torch.export", functools.partial(capturer.save_program, model))
+        strategies = [own, decompose, export]
     elif is_training:
         # The engine reads any other capture for inference.
-        ways = [trace]
+        strategies = [trace]
     elif isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
-        ways = [script, trace]
+        strategies = [script, trace]
     else:
-        ways = [export, script, mixed, by_values, trace, by_sizes, looped, decompose]
-    if chosen not in (None, *(kinds := dict.fromkeys(way.kind for way in ways))):
+        strategies = [export, script, mixed, by_values, trace, by_sizes, looped, decompose]
+    if chosen not in (None, *(kinds := dict.fromkeys(strategy.kind for strategy in strategies))):
         raise UsageError(f"capture={chosen!r}: this model can be captured by {' or '.join(map(repr, kinds))}")
-    return [way for way in ways if chosen in (None, way.kind)]
+    return [strategy for strategy in strategies if chosen in (None, strategy.kind)]
 
 
-def _warn(doubts: Iterable[str]) -> None:
-    for doubt in dict.fromkeys(doubts):
-        warnings.warn(doubt, ExportWarning, stacklevel=3)
+def _warn(warnings: Iterable[str]) -> None:
+    for text in dict.fromkeys(warnings):
+        warn(text, ExportWarning, stacklevel=3)
 
 
-def _tell(found: Attempt, failed: Sequence[Attempt], exported: Exported) -> None:
-    lines = [f"{each.way.label} did not serve: {each.failure}" for each in failed if each is not found]
+def _print_summary(found: Attempt, failed: Sequence[Attempt], exported: Exported) -> None:
+    lines = [f"{each.strategy.label} failed: {each.failure}" for each in failed if each is not found]
     checked = "not verified"
     if found.verdict:
         count = len(found.verdict.passed)
         checked = (
             f"{'verified' if exported.verified else 'shapes checked'} on {count} set{'s' * (count != 1)} of inputs"
         )
-    for line in (*lines, f"captured with {found.way.label}, and {checked}", *exported.report.notes):
+    for line in (*lines, f"captured with {found.strategy.label}, and {checked}", *exported.report.notes):
         print(f"suture: {line}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Keeps both sides of an `if` on a tensor in code that cannot be scripted, by tracing each way through it."""
+"""Keeps both sides of an `if` on a tensor in code that cannot be scripted, by tracing each route through it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from suture._export.dependence import Source
 from suture._export.frozen import Freeze
 from suture._export.guards import Guard
 
-# A loop on a tensor has no end of ways through it.
+# A loop on a tensor has infinitely many routes.
 _MAX_ROUTES = 16
 
-# What the tests of tensors are to give, by their number in the call. Any other gives what it computes.
+# The forced results of truth tests, by their number in the call. Other tests keep their computed result.
 Answers = Mapping[int, bool]
 
 
@@ -42,7 +42,7 @@ def explore(
 ) -> Fork | Route:
     """Forks at each test that depends on `least` or more.
 
-    `first` is what the example's route froze. `follow` gives that of another route, or None if the model fails there.
+    `first` is what the example's route froze. `follow` returns that of another route, or None if the model fails there.
     """
     routes = 1
     if sum(bool(each.test) and each.source >= least for each in first) >= _MAX_ROUTES:

@@ -1,7 +1,6 @@
 """Finds what a model's results depend on beside its inputs: state in Python, and noise from outside PyTorch."""
 
 import contextlib
-import math
 import pickle
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
@@ -26,7 +25,7 @@ class _SameNoise(TorchFunctionMode):
 
 
 def call_with_same_noise(subject: Subject, tensors: Sequence[torch.Tensor]) -> list[Leaf] | None:
-    """Nothing if the model fails. Its state is not put back."""
+    """None if the model fails. Its state is not put back."""
     devices = {each.device.index for each in (*tensors, *subject.module.parameters()) if each.is_cuda}
     with contextlib.suppress(Exception), torch.random.fork_rng(devices), _SameNoise(), subject.limited():
         return subject.call_on(tensors)
@@ -178,8 +177,8 @@ def _counters(subject: Subject) -> dict[str, Any]:
     states = [attributes_of(subject.module) for _ in _calls_in_a_row(subject, {})]
     found = {}
     for path in subject.example.changed:
-        values = [state.get(path) for state in states]
-        if {type(each) for each in values} <= {int, float} and len(set(values)) > 1 and all(map(math.isfinite, values)):
+        values: list[Any] = [state.get(path) for state in states]
+        if {type(each) for each in values} <= {int, float} and len(set(values)) > 1:
             owner, name = owner_of(subject.module, path)
             first = getattr(owner, name, None)
             is_python = type(first) in (int, float) and not isinstance(owner, torch.jit.ScriptModule)

@@ -19,9 +19,9 @@ from suture._export.wrappers import HOLDER
 
 
 class Interface:
-    def __init__(self, subject: Subject, output_names: Sequence[str], requests: Requests, doubts: list[str]):
+    def __init__(self, subject: Subject, output_names: Sequence[str], requests: Requests, warnings: list[str]):
         self.subject, self.output_names = subject, output_names
-        self.symbols = Symbols([each.name for each in subject.inputs], subject.example.shapes, requests, doubts)
+        self.symbols = Symbols([each.name for each in subject.inputs], subject.example.shapes, requests, warnings)
         self.output_axes: dict[str, dict[int, str]] = {name: {} for name in output_names}
         # ONNX Runtime takes axes of one name to be of one size.
         sizes = {name: symbol.example for name, symbol in self.symbols.by_name.items()}
@@ -31,13 +31,13 @@ class Interface:
                 if request.name and sizes.setdefault(request.name, size) == size:
                     self.output_axes[name][axis] = request.name
                 elif request.name:
-                    doubts.append(
+                    warnings.append(
                         f"The name {request.name!r} is on an axis of size {sizes[request.name]}, and on axis {axis} of "
                         f"{name}, of size {size}. They cannot be one size, so the second keeps a symbol of its own."
                     )
 
     def convert(self, capture: Capture, fixed: Collection[Axis], options: Mapping[str, Any]) -> suture.Model:
-        # A spec reads `a,b` or `2*n` as more than a name, so the engine works with plainer ones.
+        # The engine would parse a name such as `a,b` or `2*n`, so it gets identifiers and they are renamed afterwards.
         plain = {name: _plain(name, place) for place, name in enumerate(self.symbols.by_name)}
         specs = self._specs(plain, fixed)
         model = suture.convert(capture.file, inputs=specs, output_names=self.output_names, **options)
@@ -73,10 +73,10 @@ class Interface:
             )
         return specs
 
-    def _name_axes(self, model: suture.Model, spelled: Mapping[Any, str]) -> None:
+    def _name_axes(self, model: suture.Model, original_names: Mapping[Any, str]) -> None:
         for value in (*model.inputs, *model.outputs):
-            if value.shape and spelled.keys() & value.shape:
-                value.shape = tuple(spelled.get(size, size) for size in value.shape)
+            if value.shape and original_names.keys() & value.shape:
+                value.shape = tuple(original_names.get(size, size) for size in value.shape)
         for value, names in zip(model.outputs, self.output_axes.values(), strict=False):
             if names and value.shape:
                 sizes = enumerate(value.shape)

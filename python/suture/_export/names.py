@@ -11,13 +11,13 @@ from suture._export.arguments import Call, Input
 from suture._export.trees import Leaf, Path
 
 
-def name_inputs(call: Call, names: Sequence[str], doubts: list[str]) -> list[Input]:
-    """Every tensor is an input, and so is a number that is given a name. Those with names come in that order."""
+def name_inputs(call: Call, names: Sequence[str], warnings: list[str]) -> list[Input]:
+    """Every tensor is an input, and so is a number that is given a name. Named inputs keep the order of `names`."""
     given = _match_keys(call, names)
     unused = _match_positions(call, [name for name in names if name not in given.values()], given)
     if unused:
-        doubts.append(f"There are more input_names than inputs, so these name nothing: {', '.join(unused)}.")
-    given = _sort_out_caches(call.leaves, given)
+        warnings.append(f"There are more input_names than inputs, so these name nothing: {', '.join(unused)}.")
+    given = _match_cache_names(call.leaves, given)
     indices = [
         index
         for index, leaf in enumerate(call.leaves)
@@ -28,16 +28,18 @@ def name_inputs(call: Call, names: Sequence[str], doubts: list[str]) -> list[Inp
     return [Input(index, given.get(index) or _unique(joined(call.leaves[index].path), taken)) for index in indices]
 
 
-def name_outputs(leaves: Sequence[Leaf], names: Sequence[str], inputs: Iterable[Input], doubts: list[str]) -> list[str]:
+def name_outputs(
+    leaves: Sequence[Leaf], names: Sequence[str], inputs: Iterable[Input], warnings: list[str]
+) -> list[str]:
     if len(names) > len(leaves):
         raise UsageError(f"there are {len(names)} output_names, but the model returns {len(leaves)} tensors")
-    given = _sort_out_caches(leaves, dict(enumerate(names)))
+    given = _match_cache_names(leaves, dict(enumerate(names)))
     of_inputs = {each.name for each in inputs}
     taken = {*of_inputs, *names}
     for index, name in given.items():
         if name in of_inputs:
             given[index] = _unique(f"{name}_out", taken)
-            doubts.append(f"An input is named {name}, so the output of that name is {given[index]}.")
+            warnings.append(f"An input is named {name}, so the output of that name is {given[index]}.")
     chosen = []
     for index, leaf in enumerate(leaves):
         by_key = joined(tuple(itertools.dropwhile(lambda key: isinstance(key, int), leaf.path)))
@@ -95,7 +97,7 @@ def _side_and_role(name: str) -> tuple[bool, str | None]:
     return sides[-1:] in (["encoder"], ["cross"]), _role(name)
 
 
-def _sort_out_caches(leaves: Sequence[Leaf], given: dict[int, str]) -> dict[int, str]:
+def _match_cache_names(leaves: Sequence[Leaf], given: dict[int, str]) -> dict[int, str]:
     """Some releases of transformers list a cache layer by layer, and others all its keys first. So do callers."""
     cached = [index for index in sorted(given) if _role(joined(leaves[index].path[1:]))]
     kinds: list[Callable[[str], object]] = [_side_and_role, _role]

@@ -25,21 +25,23 @@ _NOT_DONE = {
 }
 
 
-def check_others(others: Mapping[str, Any], doubts: list[str]) -> None:
+def check_others(others: Mapping[str, Any], warnings: list[str]) -> None:
     for name, value in others.items():
         if name in _NOT_DONE and value:
-            doubts.append(f"{name} is ignored: {_NOT_DONE[name]}.")
+            warnings.append(f"{name} is ignored: {_NOT_DONE[name]}.")
         elif name not in _NOT_DONE and name not in _WITHOUT_EFFECT:
             raise TypeError(f"export() got an unexpected keyword argument {name!r}")
 
 
-def opset(version: Any, doubts: list[str]) -> int:
+def opset(version: Any, warnings: list[str]) -> int:
     if version is None:
         return _DEFAULT_OPSET
     if not hasattr(version, "__index__") or not 0 < version <= _NEWEST_OPSET:
         raise UsageError(f"opset_version={version!r}: choose one from {_OLDEST_OPSET} to {_NEWEST_OPSET}")
     if version < _OLDEST_OPSET:
-        doubts.append(f"The model has opset {_OLDEST_OPSET}, not {version}, as that is the oldest that suture writes.")
+        warnings.append(
+            f"The model has opset {_OLDEST_OPSET}, not {version}, as that is the oldest that suture writes."
+        )
     return max(int(version), _OLDEST_OPSET)
 
 

@@ -16,7 +16,11 @@ from suture._export.subject import Subject
 
 
 def subject_of(
-    program: torch.export.ExportedProgram, args: Any, kwargs: Mapping[str, Any], names: Sequence[str], doubts: list[str]
+    program: torch.export.ExportedProgram,
+    args: Any,
+    kwargs: Mapping[str, Any],
+    names: Sequence[str],
+    warnings: list[str],
 ) -> Subject:
     module = program.module()
     _switch_to_inference(module)
@@ -34,7 +38,7 @@ def subject_of(
     try:
         call = Call(signature, *next(candidates, ((), {})))
         fakes = dict(enumerate(fake_inputs(program)))
-        named = {each.leaf: each for each in name_inputs(call, names, doubts)}
+        named = {each.leaf: each for each in name_inputs(call, names, warnings)}
         inputs = [
             named.get(index) or Input(index, str(call.leaves[index].path[-1]))
             for index, fake in fakes.items()

@@ -28,29 +28,29 @@ class Request:
 Requests = dict[str, dict[int, Request]]
 
 
-def from_dynamic_axes(dynamic_axes: Any, ranks: Mapping[str, int], doubts: list[str]) -> Requests:
+def from_dynamic_axes(dynamic_axes: Any, ranks: Mapping[str, int], warnings: list[str]) -> Requests:
     """`ranks` has the inputs and the outputs, by name."""
     if not isinstance(dynamic_axes, Mapping):
         raise UsageError("dynamic_axes is a dict by name of input or output, such as {'x': {0: 'batch'}}")
     requests = {}
     for name, axes in dynamic_axes.items():
         if name not in ranks:
-            doubts.append(f"dynamic_axes has {name!r}, which is none of the inputs and outputs: {', '.join(ranks)}.")
+            warnings.append(f"dynamic_axes has {name!r}, which is none of the inputs and outputs: {', '.join(ranks)}.")
         elif axes is not None:
             listed = axes if isinstance(axes, Iterable) and not isinstance(axes, str) else [axes]
             sizes = axes if isinstance(axes, Mapping) else dict.fromkeys(listed, "")
-            requests[name] = _of_tensor(sizes, name, ranks[name], doubts)
+            requests[name] = _of_tensor(sizes, name, ranks[name], warnings)
     return requests
 
 
-def from_dynamic_shapes(dynamic_shapes: Any, call: Call, inputs: Sequence[Input], doubts: list[str]) -> Requests:
+def from_dynamic_shapes(dynamic_shapes: Any, call: Call, inputs: Sequence[Input], warnings: list[str]) -> Requests:
     tensors = {
         leaf.path: (each.name, leaf.value.dim())
         for each in sorted(inputs, key=lambda each: each.leaf)
         if isinstance((leaf := call.leaves[each.leaf]).value, torch.Tensor)
     }
     return {
-        tensors[path][0]: _of_tensor(sizes, *tensors[path], doubts)
+        tensors[path][0]: _of_tensor(sizes, *tensors[path], warnings)
         for root, spec in _by_parameter(dynamic_shapes, call, {name: path for path, (name, _) in tensors.items()})
         for path, sizes in _descend(spec, root, list(tensors))
     }
@@ -118,7 +118,7 @@ def _flattened(spec: Any) -> Iterator[Any]:
             yield from _flattened(inner)
 
 
-def _of_tensor(sizes: Any, name: str, rank: int, doubts: list[str]) -> dict[int, Request]:
+def _of_tensor(sizes: Any, name: str, rank: int, warnings: list[str]) -> dict[int, Request]:
     if not isinstance(sizes, Mapping | tuple | list):
         raise UsageError(f"the dynamic axes of {name} are {sizes!r}. Write them as a dict, such as {{0: 'batch'}}.")
     requests = {}
@@ -132,7 +132,7 @@ def _of_tensor(sizes: Any, name: str, rank: int, doubts: list[str]) -> dict[int,
         if -rank <= axis < rank:
             requests[axis % rank] = request
         else:
-            doubts.append(f"{name} has {rank} axes, so its axis {axis} cannot be dynamic.")
+            warnings.append(f"{name} has {rank} axes, so its axis {axis} cannot be dynamic.")
     return dict(sorted(requests.items()))
 
 

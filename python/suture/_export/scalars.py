@@ -22,7 +22,7 @@ _ARITHMETIC = {"add", "sub", "rsub", "mul", "floordiv", "rfloordiv", "floor_divi
 _ARITHMETIC |= {"neg", "abs", *_DIVIDING}
 
 
-class _Number(torch.Tensor):  # type: ignore[misc]
+class _Number(torch.Tensor):
     """Stands for a Python number. As the key of a dict it would silently find nothing, so it has no hash."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl

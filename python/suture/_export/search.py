@@ -1,4 +1,4 @@
-"""Tries one way of capturing after another, until one gives a model that is right."""
+"""Tries one capture strategy after another, until one produces a model that verifies."""
 
 import itertools
 import json
@@ -12,14 +12,14 @@ from typing import Any
 import torch
 
 import suture
-from suture._export.capture import Capture, NothingToGainError
+from suture._export.capture import Capture, NotApplicableError
 from suture._export.diagnostics import MismatchError, cause_of
 from suture._export.frozen import Freeze
 from suture._export.guards import Guard
 from suture._export.history import History, differs_at_large_values
 from suture._export.interface import Interface
 from suture._export.state import in_onnx_export
-from suture._export.subject import Trial
+from suture._export.subject import Sample
 from suture._export.symbolic import EXPORT_CODE
 from suture._export.symbols import Axis
 from suture._export.verification import Samples, Verdict, Verifier
@@ -28,7 +28,7 @@ _RUNNABLE = ("", "ai.onnx.ml", "com.microsoft")
 
 
 @dataclass(frozen=True)
-class Way:
+class Strategy:
     # The value of `capture=` that chooses it.
     kind: str
     label: str
@@ -38,13 +38,13 @@ class Way:
 
 @dataclass
 class Attempt:
-    way: Way
+    strategy: Strategy
     failure: str = ""
     error: Exception | None = None
     model: suture.Model | None = None
     verdict: Verdict | None = None
     freezes: list[Freeze] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -58,23 +58,23 @@ class Search:
     has_export_code: bool
     attempts: list[Attempt] = field(default_factory=list)
 
-    def run(self, ways: Sequence[Way]) -> Attempt | None:
-        for way in ways:
-            for attempt in self._attempts(way):
+    def run(self, strategies: Sequence[Strategy]) -> Attempt | None:
+        for strategy in strategies:
+            for attempt in self._attempts(strategy):
                 if not attempt.failure:
                     return attempt
                 self.attempts.append(attempt)
-        return self._limited_but_right()
+        return self._right_where_it_runs()
 
     def infer_sizes(self, file: Path) -> list[Any]:
         return self.interface.infer_sizes(file, self._fixed_by_model(), self.options)
 
     def error(self) -> suture.Error:
-        """Why nothing came of it."""
-        firsts = [next(attempts) for _, attempts in itertools.groupby(self.attempts, lambda attempt: attempt.way)]
+        """The error to raise when every attempt has failed."""
+        firsts = [next(attempts) for _, attempts in itertools.groupby(self.attempts, lambda attempt: attempt.strategy)]
         reasons: dict[str, list[str]] = {}
         for attempt in firsts:
-            reasons.setdefault(attempt.failure, []).append(attempt.way.label)
+            reasons.setdefault(attempt.failure, []).append(attempt.strategy.label)
         listed = "".join(
             f"\n  {', '.join(labels)}: {textwrap.indent(reason, '    ').strip()}" for reason, labels in reasons.items()
         )
@@ -98,8 +98,8 @@ class Search:
             )
         steps = ""
         if frozen := [attempt for attempt in attempts if attempt.freezes]:
-            # The plain trace comes last of those, and has every line.
-            fullest = max(reversed(frozen), key=lambda attempt: attempt.way.follows_sizes)
+            # The plain trace, if there is one, has every frozen line.
+            fullest = max(reversed(frozen), key=lambda attempt: attempt.strategy.follows_sizes)
             names = list(dict.fromkeys(each.line.name for each in fullest.freezes))
             steps += (
                 "Keep values and branches in tensors (torch.where, torch.cond, torch.while_loop), script the function, "
@@ -110,40 +110,40 @@ class Search:
             steps += "Check your rules. If a difference in the numbers is acceptable, pass rtol and atol."
         return steps.strip()
 
-    def _attempts(self, way: Way) -> Iterator[Attempt]:
-        """Where the code branches on a size, its other side often holds for all sizes: padding by 0 does no harm."""
+    def _attempts(self, strategy: Strategy) -> Iterator[Attempt]:
+        """Captures again at a size that failed, since the other side of `if h % 8: pad(x)` is right for every size."""
         start = self.samples.widened(self.interface.subject.example)
         try:
-            yield (first := self._attempt(way, start))
-            if first.verdict and first.verdict.faults and way.follows_sizes:
-                other = first.verdict.faults[0].trial
-                other = self.samples.widened(other) if way.kind == "export" else other
+            yield (first := self._attempt(strategy, start))
+            if first.verdict and first.verdict.faults and strategy.follows_sizes:
+                other = first.verdict.faults[0].sample
+                other = self.samples.widened(other) if strategy.kind == "export" else other
                 if other.shapes != start.shapes:
-                    yield self._attempt(way, other)
-        except NothingToGainError:
+                    yield self._attempt(strategy, other)
+        except NotApplicableError:
             return
 
-    def _attempt(self, way: Way, start: Trial) -> Attempt:
+    def _attempt(self, strategy: Strategy, start: Sample) -> Attempt:
         try:
             with in_onnx_export(True):
-                capture = way.run(start.tensors)
-        except NothingToGainError:
+                capture = strategy.run(start.tensors)
+        except NotApplicableError:
             raise
         except Exception as error:
-            return Attempt(way, cause_of(error), error)
+            return Attempt(strategy, cause_of(error), error)
         if frozen := [each for each in capture.freezes if not each.guard]:
-            return Attempt(way, _described(frozen), freezes=capture.freezes)
+            return Attempt(strategy, _described(frozen), freezes=capture.freezes)
         symbols = self.samples.symbols
         fixed = self._fixed_by_model() if capture.fixed is None else capture.fixed
         if lost := [axis for axis in sorted(fixed) if self._must_vary(axis, start)]:
-            return Attempt(way, f"it fixes {symbols.describe(lost[0])}, though the model takes other sizes there")
+            return Attempt(strategy, f"it fixes {symbols.describe(lost[0])}, though the model takes other sizes there")
         try:
             model = self.interface.convert(capture, fixed, self.options)
         except suture.Error as error:
-            return Attempt(way, _in_terms_of_python(str(error)), error)
-        attempt = Attempt(way, model=model)
+            return Attempt(strategy, _in_terms_of_python(str(error)), error)
+        attempt = Attempt(strategy, model=model)
         if lost_state := self.history.lost_by([value.name for value in model.inputs]):
-            return Attempt(way, lost_state)
+            return Attempt(strategy, lost_state)
         if self.verifier and differs_at_large_values(self.interface.subject, capture.run):
             attempt.failure = (
                 "for large values its results are not the model's, which runs other code when it is captured. Look for "
@@ -152,10 +152,12 @@ class Search:
             )
             return attempt
         if fixed:
-            attempt.doubts.append(f"The model fixes these, so they are not dynamic: {self._listed(fixed)}.")
+            attempt.warnings.append(f"The model fixes these, so they are not dynamic: {self._listed(fixed)}.")
         if self.verifier:
             self._verify(attempt, self.verifier, capture, fixed)
-        if frozen := [each for each in capture.freezes if each.guard and self._is_in_doubt(each.guard, attempt, fixed)]:
+        if frozen := [
+            each for each in capture.freezes if each.guard and self._is_unchecked(each.guard, attempt, fixed)
+        ]:
             attempt.freezes = frozen
             attempt.failure = f"{attempt.failure}\n{_described(frozen)}".strip()
         elif self.has_export_code and not (attempt.verdict and attempt.verdict.compares_values):
@@ -163,20 +165,20 @@ class Search:
                 attempt.failure or "it has the code for ONNX export, and cannot be compared with the model"
             )
         if attempt.verdict and (unverified := self._unverified(attempt.verdict) - fixed):
-            attempt.doubts.append(f"Not verified at any other size: {self._listed(unverified)}.")
+            attempt.warnings.append(f"Not verified at any other size: {self._listed(unverified)}.")
         return attempt
 
     def _verify(self, attempt: Attempt, verifier: Verifier, capture: Capture, fixed: set[Axis]) -> None:
         model = attempt.model
         assert model is not None
         if self.options["keep_placeholders"] and any(node.domain not in _RUNNABLE for node in model.walk()):
-            attempt.doubts.append("Not verified: ONNX Runtime cannot run the placeholders.")
+            attempt.warnings.append("Not verified: ONNX Runtime cannot run the placeholders.")
             return
         subject = self.interface.subject
         is_widened = torch.bfloat16 in subject.dtypes | {leaf.value.dtype for leaf in subject.example.outputs}
         if is_widened:
             model = self.interface.convert(capture, fixed, {**self.options, "dtype": "float32"})
-            attempt.doubts.append(
+            attempt.warnings.append(
                 "ONNX Runtime has few bfloat16 kernels, so only a float32 copy of the model was verified."
             )
         for guard in capture.guards:
@@ -184,13 +186,13 @@ class Search:
         # torch.export records no test of a size against 1.
         self.samples.first([dict.fromkeys(self.samples.symbols.example, 1)])
         attempt.verdict = verifier.verify(model, capture.guards, fixed, is_widened)
-        attempt.doubts += attempt.verdict.doubts
+        attempt.warnings += attempt.verdict.warnings
         # ONNX Runtime refuses empty tensors in many places, which is no reason to look for another capture.
-        if faults := [each for each in attempt.verdict.faults if not (each.is_loud and self._is_emptied(each.trial))]:
-            attempt.failure = min(faults, key=lambda fault: fault.is_loud).text
+        if faults := [each for each in attempt.verdict.faults if not (each.is_error and self._is_emptied(each.sample))]:
+            attempt.failure = min(faults, key=lambda fault: fault.is_error).text
 
-    def _is_emptied(self, trial: Trial) -> bool:
-        pairs = zip(trial.tensors, self.interface.subject.example.tensors, strict=True)
+    def _is_emptied(self, sample: Sample) -> bool:
+        pairs = zip(sample.tensors, self.interface.subject.example.tensors, strict=True)
         return any(tensor.numel() == 0 < example.numel() for tensor, example in pairs)
 
     def _sample_far_side(self, guard: Guard) -> None:
@@ -203,16 +205,16 @@ class Search:
             far = (each for each in breaking if any(each[name] > 2 * nearest[name] for name in grown))
             self.samples.first(itertools.islice(far, 4))
 
-    def _is_in_doubt(self, guard: Guard, attempt: Attempt, fixed: set[Axis]) -> bool:
+    def _is_unchecked(self, guard: Guard, attempt: Attempt, fixed: set[Axis]) -> bool:
         """Whether the other side of a branch on a size can be reached, and was not seen to give the model's results."""
         symbols, verdict = self.samples.symbols, attempt.verdict
         if set(guard.axes.values()) <= fixed or not guard.can_be_broken(symbols):
             return False
-        if verdict and any(guard.is_broken_by(each.trial.shapes) and not each.is_loud for each in verdict.faults):
+        if verdict and any(guard.is_broken_by(each.sample.shapes) and not each.is_error for each in verdict.faults):
             return True
         if verdict and verdict.compares_values:
-            tried = [*verdict.passed, *(each.trial for each in verdict.faults)]
-            if not all(each.is_loud for each in verdict.faults) or any(
+            tried = [*verdict.passed, *(each.sample for each in verdict.faults)]
+            if not all(each.is_error for each in verdict.faults) or any(
                 guard.is_broken_by(each.shapes) for each in tried
             ):
                 return False
@@ -223,27 +225,29 @@ class Search:
     def _fixed_by_model(self) -> set[Axis]:
         return {axis for axis in self.samples.symbols.by_axis if not self.samples.varies(axis)}
 
-    def _must_vary(self, axis: Axis, start: Trial) -> bool:
+    def _must_vary(self, axis: Axis, start: Sample) -> bool:
         may_be_fixed = self.samples.symbols.by_axis[axis].request.may_be_fixed
         return self.samples.has_varied(axis, [start]) or (not may_be_fixed and self.samples.varies(axis))
 
     def _unverified(self, verdict: Verdict) -> set[Axis]:
         return {axis for axis in self.samples.symbols.by_axis if not self.samples.has_varied(axis, verdict.passed)}
 
-    def _limited_but_right(self) -> Attempt | None:
-        """A model that stops with an error at some sizes, and is right at others of every axis, is still of use."""
+    def _right_where_it_runs(self) -> Attempt | None:
+        """The first model that stops with an error at some sizes, and is right at other sizes of every axis."""
         for attempt in self.attempts:
             verdict = attempt.verdict
             if (
                 verdict
                 and verdict.faults
                 and not attempt.freezes
-                and all(fault.is_loud for fault in verdict.faults)
-                and any(trial is self.interface.subject.example for trial in verdict.passed)
+                and all(fault.is_error for fault in verdict.faults)
+                and any(sample is self.interface.subject.example for sample in verdict.passed)
                 and not any(map(self.samples.varies, self._unverified(verdict)))
-                and all(fault.trial.shapes != self.interface.subject.example.shapes for fault in verdict.faults)
+                and all(fault.sample.shapes != self.interface.subject.example.shapes for fault in verdict.faults)
             ):
-                attempt.doubts.append(f"The ONNX model does not take every size that PyTorch takes: {attempt.failure}")
+                attempt.warnings.append(
+                    f"The ONNX model does not take every size that PyTorch takes: {attempt.failure}"
+                )
                 return attempt
         return None
 

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Collection, Sequence
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -79,7 +79,7 @@ def _inert_lines(source: str) -> set[int]:
         for statement in node.body
         for inner in ast.walk(statement)
     }
-    parts = [
+    parts: list[Any] = [
         getattr(node, "test", node)
         for node in nodes
         if node not in caught and (_is_inert(node) or (isinstance(node, ast.If) and _only_raises(node.body)))

@@ -1,4 +1,4 @@
-"""The live model: it is run on tensors that stand for its arguments, each time from the same state."""
+"""The live model: runs it on flat input tensors, each time from the same state."""
 
 import contextlib
 import functools
@@ -19,8 +19,8 @@ from suture._export.trees import Leaf, as_tensor, results
 
 
 @dataclass
-class Trial:
-    """Inputs that the model accepts, and what it gives for them."""
+class Sample:
+    """Inputs that the model accepts, and its results for them."""
 
     tensors: Sequence[torch.Tensor]
     outputs: list[Leaf]
@@ -34,7 +34,7 @@ class Trial:
         return tuple(tuple(each.shape) for each in self.tensors)
 
 
-class _Fuel(TorchFunctionMode):
+class _CallLimit(TorchFunctionMode):
     """Stops a Python loop that never ends on made-up inputs."""
 
     def __init__(self, limit: float):
@@ -81,37 +81,39 @@ class Subject:
         self.admits: Callable[[Sequence[torch.Tensor]], bool] = lambda _: True
         # The attributes that any call or capture was seen to change.
         self.changed: set[str] = set()
-        fuel = _Fuel(float("inf"))
-        self.example = self.run(call.tensors(inputs), fuel)
-        self._fuel_limit = 50_000 + 200 * fuel.calls
+        limit = _CallLimit(float("inf"))
+        self.example = self.run(call.tensors(inputs), limit)
+        self._max_calls = 50_000 + 200 * limit.calls
 
     @classmethod
     def from_example(
-        cls, model: Any, args: Any, kwargs: Mapping[str, Any], names: Sequence[str], doubts: list[str]
+        cls, model: Any, args: Any, kwargs: Mapping[str, Any], names: Sequence[str], warnings: list[str]
     ) -> "Subject":
-        """Takes the first reading of the arguments on which the model runs."""
+        """Uses the first interpretation of `args` on which the model runs."""
         function, module = unwrapped(model)
         signature = signature_of(function)
         errors: list[Exception] = []
-        misfits: list[Exception] = []
+        binding_errors: list[Exception] = []
         for reading in readings(signature, args, kwargs):
             try:
                 call = Call(signature, *reading)
             except TypeError as error:
-                misfits.append(error)
+                binding_errors.append(error)
                 continue
-            own_doubts: list[str] = []
-            inputs = name_inputs(call, names, own_doubts)
+            own_warnings: list[str] = []
+            inputs = name_inputs(call, names, own_warnings)
             try:
                 subject = cls(function, module, call, inputs)
             except Exception as error:
                 errors.append(error)
             else:
-                doubts += own_doubts
+                warnings += own_warnings
                 return subject
         if errors:
             raise UsageError(f"the model fails on the example arguments, with {cause_of(errors[0])}") from errors[0]
-        raise UsageError(f"the arguments do not fit the model's ({', '.join(signature.parameters)}): {misfits[0]}")
+        raise UsageError(
+            f"the arguments do not fit the model's ({', '.join(signature.parameters)}): {binding_errors[0]}"
+        )
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
@@ -131,7 +133,7 @@ class Subject:
         return results(self.function(*args, **kwargs))
 
     def written_buffers(self) -> list[torch.Tensor]:
-        """Those that keep state between calls, and so are inputs in all but name."""
+        """The buffers that keep state between calls. They become graph inputs."""
         return [buffer for name, buffer in buffers_of(self.module).items() if name in self.example.next_state]
 
     @property
@@ -144,23 +146,23 @@ class Subject:
             self.function, self.module, self.call, [each for each in self.inputs if each not in self.numbers]
         )
 
-    def limited(self) -> _Fuel:
+    def limited(self) -> _CallLimit:
         """Ends a call that takes far longer than the example's."""
-        return _Fuel(self._fuel_limit)
+        return _CallLimit(self._max_calls)
 
-    def run(self, tensors: Sequence[torch.Tensor], fuel: _Fuel | None = None) -> Trial:
+    def run(self, tensors: Sequence[torch.Tensor], limit: _CallLimit | None = None) -> Sample:
         with self.restored():
-            with fuel or self.limited():
+            with limit or self.limited():
                 outputs = self.call_on(tensors)
             changed = {
                 name: buffer.clone()
                 for name, buffer in buffers_of(self.module).items()
                 if name in self.buffers and not torch.equal(buffer, self.buffers[name])
             }
-            return Trial(tensors, outputs, changed, self.restore())
+            return Sample(tensors, outputs, changed, self.restore())
 
-    def attempt(self, tensors: Sequence[torch.Tensor]) -> Trial | None:
-        """Nothing if the model refuses these inputs."""
+    def attempt(self, tensors: Sequence[torch.Tensor]) -> Sample | None:
+        """None if the model refuses these inputs."""
         try:
             return self.run(tensors) if self.admits(tensors) else None
         except Exception:
@@ -168,7 +170,7 @@ class Subject:
 
     @functools.cached_property
     def dtypes(self) -> set[torch.dtype]:
-        """Those that the model computes in."""
+        """The dtypes that the model computes in."""
         tensors = (*self.example.tensors, *self.module.parameters(), *self.module.buffers())
         cast = [device for device in ("cpu", "cuda") if torch.is_autocast_enabled(device)]
         devices = {each.device.type for each in tensors}

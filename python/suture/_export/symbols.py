@@ -1,4 +1,4 @@
-"""The dynamic axes of the inputs as symbols, and how their sizes hang together."""
+"""The dynamic axes of the inputs as symbols, and the relations between their sizes."""
 
 import itertools
 import re
@@ -18,18 +18,18 @@ class Symbol:
     example: int
     request: Request
     axes: list[Axis] = field(default_factory=list)
-    # Of one that follows others: how much it grows when each of them grows by 1.
+    # For a symbol that depends on others: how much it grows when each of them grows by 1.
     slopes: dict[str, int] = field(default_factory=dict)
 
 
 class Symbols:
-    def __init__(self, names: Sequence[str], shapes: Sequence[Shape], requests: Requests, doubts: list[str]):
+    def __init__(self, names: Sequence[str], shapes: Sequence[Shape], requests: Requests, warnings: list[str]):
         self.names, self.example_shapes = names, shapes
         self.by_name: dict[str, Symbol] = {}
         self.by_axis: dict[Axis, Symbol] = {}
         for index, name in enumerate(names):
             for number, (axis, request) in enumerate(requests.get(name, {}).items(), 1):
-                self._add((index, axis), request.name or f"{name}_dynamic_axes_{number}", request, doubts)
+                self._add((index, axis), request.name or f"{name}_dynamic_axes_{number}", request, warnings)
         for symbol in list(self.by_name.values()):
             symbol.slopes = self._as_formula(symbol)
         for symbol in self.by_name.values():
@@ -56,7 +56,7 @@ class Symbols:
         others = ((self.by_name[name], slope) for name, slope in symbol.slopes.items())
         return symbol.example + sum(slope * (self._size(other, sizes) - other.example) for other, slope in others)
 
-    def _add(self, axis: Axis, name: str, request: Request, doubts: list[str]) -> None:
+    def _add(self, axis: Axis, name: str, request: Request, warnings: list[str]) -> None:
         size = self.example_shapes[axis[0]][axis[1]]
         for label in itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2))):
             symbol = self.by_name.setdefault(label, Symbol(label, size, request))
@@ -64,7 +64,7 @@ class Symbols:
                 break
         if symbol.name != name and not symbol.axes:
             first = self.by_name[name]
-            doubts.append(
+            warnings.append(
                 f"The name {name!r} is on {self.describe(first.axes[0])}, of size {first.example}, and on "
                 f"{self.describe(axis)}, of size {size}. They cannot be one size, so the second is {symbol.name!r}."
             )

@@ -69,7 +69,7 @@ class Tracer:
         return self, trace
 
     def along_every_route(self, freezes: Sequence[Freeze], least: Source) -> Trace | None:
-        """Nothing if none of the example's `freezes` can be undone so.
+        """None if none of the example's `freezes` can be undone so.
 
         Each test and each route is traced from the inputs on, and `simplify` merges what they have in common.
         """
@@ -84,7 +84,7 @@ class Tracer:
         return None
 
     def assumed_reads(self) -> list[Any] | None:
-        """What Python sees on the lines that are assumed to be fixed, or nothing if the model cannot be traced."""
+        """What Python sees on the lines that are assumed to be fixed, or None if the model cannot be traced."""
         with contextlib.suppress(Exception), self.subject.limited():
             return [read.seen for read in self._trace({})[1] if read.lines[-1].is_among(self.assumed)]
         return None
@@ -99,7 +99,7 @@ class Tracer:
             with watcher:
                 outputs = self._apply(inputs)
             if answers and [each.path for each in outputs] != [each.path for each in self.subject.example.outputs]:
-                raise ValueError("this route gives other outputs")
+                raise ValueError("this route returns other outputs")
             reads.extend(watcher.reads)
             if probed:
                 return [torch.zeros((0, torch.add(reads[index].difference, _OFFSET))) for index in probed]
@@ -120,7 +120,7 @@ class Tracer:
             return self.subject.apply(values)
 
     def _refined(self, freeze: Freeze, read: Read, size: Any) -> Freeze | None:
-        """Nothing if the read is the same at all sizes that were asked for. A branch gets its guard."""
+        """None if the read is the same at all sizes that were asked for. A branch gets its guard."""
         axes = {symbol_of(axis): axis for axis in self.symbols.by_axis}
         if size is None or not size.free_symbols <= axes.keys():
             return freeze

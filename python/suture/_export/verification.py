@@ -12,7 +12,7 @@ import suture
 from suture import _core
 from suture._arrays import dtype_name
 from suture._export.guards import Guard
-from suture._export.subject import Subject, Trial, buffers_of
+from suture._export.subject import Sample, Subject, buffers_of
 from suture._export.symbols import Axis, Sizes, Symbols
 from suture._export.trees import Leaf
 
@@ -24,7 +24,7 @@ def _to_engine(tensor: torch.Tensor) -> _core.Tensor:
     return _core.Tensor.from_bytes(dtype_name(plain.dtype), list(plain.shape), flat.view(torch.uint8).numpy())
 
 
-def _from_engine(tensors: Sequence[_core.Tensor], example: Trial) -> list[torch.Tensor]:
+def _from_engine(tensors: Sequence[_core.Tensor], example: Sample) -> list[torch.Tensor]:
     converted = []
     for tensor, like in zip(tensors, example.tensors, strict=True):
         flat = torch.empty(math.prod(tensor.shape()), dtype=getattr(torch, tensor.dtype()))
@@ -115,10 +115,10 @@ class Samples:
         )
 
     @property
-    def accepted(self) -> list[Trial]:
+    def accepted(self) -> list[Sample]:
         """Only the example has its outputs here. The engine keeps those of the others."""
         for index in range(len(self._accepted), self.engine.count()):
-            self._accepted.append(Trial(_from_engine(self.engine.inputs(index), self.subject.example), [], {}))
+            self._accepted.append(Sample(_from_engine(self.engine.inputs(index), self.subject.example), [], {}))
         return self._accepted
 
     def first(self, choices: Iterable[Sizes]) -> Sizes | None:
@@ -133,9 +133,9 @@ class Samples:
         limit = max(1 << 16, 4 * sum(map(math.prod, self.symbols.example_shapes)))
         return sum(map(math.prod, shapes)) <= limit and max(changes.values()) <= max(2048, *example.values())
 
-    def widened(self, trial: Trial) -> Trial:
+    def widened(self, sample: Sample) -> Sample:
         """The sample with larger sizes for those of 0 and 1, which a capture would take for fixed."""
-        index = self.engine.without_small_sizes([each is trial for each in self.accepted].index(True))
+        index = self.engine.without_small_sizes([each is sample for each in self.accepted].index(True))
         return self.accepted[index]
 
     def varies(self, axis: Axis) -> bool:
@@ -146,23 +146,23 @@ class Samples:
                 self.engine.vary(index)
         return self.has_varied(axis, self.accepted)
 
-    def has_varied(self, axis: Axis, trials: Iterable[Trial]) -> bool:
-        return any(each.shapes[axis[0]][axis[1]] != self.symbols.example_shapes[axis[0]][axis[1]] for each in trials)
+    def has_varied(self, axis: Axis, samples: Iterable[Sample]) -> bool:
+        return any(each.shapes[axis[0]][axis[1]] != self.symbols.example_shapes[axis[0]][axis[1]] for each in samples)
 
 
 @dataclass
 class Fault:
-    trial: Trial
+    sample: Sample
     text: str
     # ONNX Runtime stopped with an error, so nobody would take a wrong result for a right one.
-    is_loud: bool = False
+    is_error: bool = False
 
 
 @dataclass
 class Verdict:
-    passed: list[Trial] = field(default_factory=list)
+    passed: list[Sample] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     # False for a model that draws random numbers.
     compares_values: bool = True
     # Whether the model that is written was run, and had values that prove it right.
@@ -193,16 +193,16 @@ class Verifier:
             return Verdict(faults=[Fault(subject.example, f"ONNX Runtime cannot load it: {error}")])
         accepted = samples.accepted
         faults = [
-            Fault(trial := accepted[each.index], f"on {self._describe(trial)} {each.text}", each.is_error)
+            Fault(sample := accepted[each.index], f"on {self._describe(sample)} {each.text}", each.is_error)
             for each in found.failed
         ]
         passed = [accepted[index] for index in found.passed]
         return Verdict(passed, faults, found.gaps, not found.is_random, found.proves_values and not is_widened)
 
-    def _describe(self, trial: Trial) -> str:
+    def _describe(self, sample: Sample) -> str:
         names = self._samples.symbols.names
-        shapes = ", ".join(f"{name} {list(shape)}" for name, shape in zip(names, trial.shapes, strict=True))
-        return f"{'the example' if trial is self._subject.example else 'other inputs'} ({shapes})"
+        shapes = ", ".join(f"{name} {list(shape)}" for name, shape in zip(names, sample.shapes, strict=True))
+        return f"{'the example' if sample is self._subject.example else 'other inputs'} ({shapes})"
 
     def _vary_numbers(self) -> None:
         """A capture sees a tensor where the model was given a number, and may go another way for that."""
