@@ -75,7 +75,7 @@ def test_a_loop_without_its_first_state():
     model = load("""(float[1,3] x, int64 count) => (float[1,3] y) {
         y = Loop(count, "", "") <body = step (int64 i, bool go, float[1,3] s) => (bool on, float[1,3] t) {
             on = Identity(go) t = Add(s, x) }> }""")
-    with pytest.raises(suture.ModelError, match="does not fit its body"):
+    with pytest.raises(suture.ModelError, match="does not match its body"):
         model.make_batch_dynamic()
 
 

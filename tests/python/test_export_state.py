@@ -134,3 +134,10 @@ def test_state_that_only_another_branch_changes_is_refused():
         return -x if model.memory else x
 
     assert "x.max() > 1e6" in refusal(Remembering(False, step), X)
+
+
+def test_noise_that_the_model_seeds_is_refused():
+    def function(x):
+        return x + torch.randn(3, generator=torch.Generator().manual_seed(1))
+
+    assert "seeds its generator" in refusal(function, X)

@@ -24,6 +24,32 @@ class _SameNoise(TorchFunctionMode):
         return func(*args, **{key: None if key == "generator" else value for key, value in (kwargs or {}).items()})
 
 
+class _Draws(TorchFunctionMode):
+    """Records the state of the generator before each draw."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.states: set[bytes] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        generator = (kwargs or {}).get("generator") or torch.default_generator
+        is_draw = getattr(func, "__name__", "").startswith(("rand", "normal", "uniform", "bernoulli", "multinomial"))
+        before = generator.get_state() if is_draw else None
+        result = func(*args, **(kwargs or {}))
+        if before is not None and not torch.equal(before, generator.get_state()):
+            self.states.add(before.numpy().tobytes())
+        return result
+
+
+def seeds_itself(subject: Subject) -> bool:
+    """Whether two calls draw the same numbers, which no ONNX operator reproduces."""
+    calls = [_Draws(), _Draws()]
+    for draws in calls:
+        with subject.restored(), draws:
+            subject.call_on(subject.example.tensors)
+    return bool(calls[0].states & calls[1].states)
+
+
 def call_with_same_noise(subject: Subject, tensors: Sequence[torch.Tensor]) -> list[Leaf] | None:
     """None if the model fails. Its state is not put back."""
     devices = {each.device.index for each in (*tensors, *subject.module.parameters()) if each.is_cuda}

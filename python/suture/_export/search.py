@@ -16,7 +16,7 @@ from suture._export.capture import Capture, NotApplicableError
 from suture._export.diagnostics import MismatchError, cause_of
 from suture._export.frozen import Freeze
 from suture._export.guards import Guard
-from suture._export.history import History, differs_at_large_values
+from suture._export.history import History, differs_at_large_values, seeds_itself
 from suture._export.interface import Interface
 from suture._export.state import in_onnx_export
 from suture._export.subject import Sample
@@ -163,6 +163,11 @@ class Search:
         elif self.has_export_code and not (attempt.verdict and attempt.verdict.compares_values):
             attempt.failure = (
                 attempt.failure or "it has the code for ONNX export, and cannot be compared with the model"
+            )
+        elif attempt.verdict and not attempt.verdict.compares_values and seeds_itself(self.interface.subject):
+            attempt.failure = (
+                "the model seeds its generator, and the ONNX model would draw other numbers on each run. Keep the "
+                "numbers in a buffer, or pass them in."
             )
         if attempt.verdict and (unverified := self._unverified(attempt.verdict) - fixed):
             attempt.warnings.append(f"Not verified at any other size: {self._listed(unverified)}.")
