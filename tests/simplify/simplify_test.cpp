@@ -159,6 +159,13 @@ TEST_CASE("branches are resolved, and simplified inside") {
                                  y = Neg(z))");
 }
 
+TEST_CASE("an If loses its unused outputs") {
+  CHECK(simplified(R"(u, y, v = If(c) then_branch() { a = Exp(x)  d = Add(a, b)  k = Sin(a)  return a, d, k }
+                                      else_branch() { a = Abs(x)  d = Add(a, b)  k = Sin(a)  return a, d, k })",
+                   batch + ", c: bool[]") == R"(y = If(c) then_branch() { a = Exp(x)  d = Add(a, b)  return d }
+                                                          else_branch() { a = Abs(x)  d = Add(a, b)  return d })");
+}
+
 TEST_CASE("pads, norms, scales and biases are folded into a convolution") {
   const std::string pad = "p = Pad(x, [0, 0, 1, 2, 0, 0, 2, 1]";
   CHECK(simplified(pad + ")  c = Conv(p, kernel, pads=[1, 0, 0, 1])" + batch_norm, image) ==
