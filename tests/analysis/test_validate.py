@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
+from commands import call
 from graph_text import parse
-from repairing import call
 
 KERNEL = np.ones((1, 1, 3, 3), np.float32)
 IMAGE = "(float[1,1,5,5] x) => (float[1,1,H,W] y)"

@@ -6,9 +6,9 @@ import subprocess
 import onnx
 import pytest
 
+from commands import call
 from graph_text import parse
 from judge import program
-from repairing import call
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 import awkward
+from commands import call
 from judge import program
-from repairing import call
 from saved_models import FIXTURES
 
 MODEL = FIXTURES / "op_deg2rad" / "model.onnx"

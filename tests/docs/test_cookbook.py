@@ -6,7 +6,8 @@ from onnx import numpy_helper
 
 import doc_pages
 import judge
-from edited import Edited, assert_close, normal
+from edited import Edited, assert_close
+from graph_text import normal
 from judge import ROOT
 
 MODELS = ROOT / "fixtures" / "cookbook"

@@ -8,8 +8,8 @@ from torch import nn
 
 import judge
 import networks
-from edited import assert_close, normal
-from graph_text import parse
+from edited import assert_close
+from graph_text import normal, parse
 
 
 def shufflenet():

@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
-from edited import assert_close, normal
-from graph_text import parse
+from edited import assert_close
+from graph_text import normal, parse
 
 X = normal(3, 4)
 NET = parse(

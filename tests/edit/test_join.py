@@ -2,8 +2,8 @@ import numpy as np
 import onnx
 import pytest
 
-from edited import assert_close, normal
-from graph_text import parse
+from edited import assert_close
+from graph_text import normal, parse
 
 X, Y = normal(3, 4), normal(3, 4, seed=1)
 TWO_OUTPUTS = parse("(float[N,4] x) => (float[N,4] p, float[N,4] q) { p = Neg(x)  q = Exp(x) }")

@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
-from edited import assert_close, normal
-from graph_text import parse
+from edited import assert_close
+from graph_text import normal, parse
 
 WEIGHT, BIAS, X = normal(4, 3, seed=2), normal(3, seed=3), normal(5, 4)
 LAYER = parse(

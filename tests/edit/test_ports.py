@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 import judge
-from edited import assert_close, normal
-from graph_text import parse
+from edited import assert_close
+from graph_text import normal, parse
 
 CHAIN = parse(
     """(float[N,4] x, float[N,4] y) => (float[N,4] out, float[N,4] other) {

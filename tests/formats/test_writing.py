@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 import pytest
 
+from commands import call
 from graph_text import parse
-from repairing import call
 
 
 @pytest.mark.parametrize(("depth", "status"), [(31, 0), (32, 1)])

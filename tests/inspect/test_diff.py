@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 import pytest
 
+from commands import call
 from graph_text import parse
-from repairing import call
 from saved_models import FIXTURES
 
 

@@ -7,9 +7,9 @@ import onnx
 import pytest
 
 import awkward
+from commands import call
 from graph_text import parse
 from judge import ROOT
-from repairing import call
 from saved_models import FIXTURES
 
 SVG = "{http://www.w3.org/2000/svg}"

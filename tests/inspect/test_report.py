@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 
 import awkward
+from commands import call
 from graph_text import parse
-from repairing import call
 from saved_models import FIXTURES
 
 SWISH = "swish: Mul(x, Sigmoid(x)) => {};"

@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 
 import numpy as np
 import onnx
@@ -10,15 +9,12 @@ import pytest
 import torch
 
 import judge
+from commands import call
 from judge import ROOT
 
 EXPORTS = ROOT / "fixtures" / "exports"
 FOUNDING = sorted(EXPORTS.glob("core_*/model.pt*"))
 COND = EXPORTS / "core_cond_pt2_t213" / "model.pt2"
-
-
-def run(*args):
-    return subprocess.run([judge.program(), *map(str, args)], capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("model", FOUNDING, ids=lambda model: model.parent.name)
@@ -74,7 +70,7 @@ def test_specs_name_and_pin_inputs(spec, name, size, tmp_path):
     ],
 )
 def test_wrong_usage(flags, message, tmp_path):
-    done = run("export", COND, "-o", tmp_path / "out.onnx", *flags)
+    done = call("export", COND, "-o", tmp_path / "out.onnx", *flags)
     assert (done.returncode, message in done.stderr, list(tmp_path.iterdir())) == (2, True, []), done.stderr
 
 
@@ -116,13 +112,13 @@ def test_a_failure_lists_every_cause_and_its_rules_work(tmp_path):
         return y.relu(), torch._sample_dirichlet(x)
 
     torch.jit.trace(model, torch.ones(2, 3), check_trace=False).save(str(path := tmp_path / "model.pt"))
-    done = run("export", path, "-o", tmp_path / "out.onnx", "--input", "x:float32[N,3]")
+    done = call("export", path, "-o", tmp_path / "out.onnx", "--input", "x:float32[N,3]")
     assert done.returncode == 1 and not (tmp_path / "out.onnx").exists()
     assert re.search(r"aten::_standard_gamma x2 at test_export.py:\d+\n +no rule lowers it", done.stderr)
     assert re.search(r"Blocked only by those.*aten::add x1, aten::relu x1", done.stderr)
 
     judge.export(path, tmp_path / "kept.onnx", ["x:float32[N,3]"], "--keep-placeholders")
-    assert re.search(r"placeholders\n(.*\n)* +2  aten::_standard_gamma", run("show", tmp_path / "kept.onnx").stdout)
+    assert re.search(r"placeholders\n(.*\n)* +2  aten::_standard_gamma", call("show", tmp_path / "kept.onnx").stdout)
     rules = re.findall(r"a rule to start from: +(.*)", done.stderr)
     (tmp_path / "my.rules").write_text("\n".join(rules).replace("RESULT", "self * 2"))
     judge.suture("fix", tmp_path / "kept.onnx", "-o", tmp_path / "out.onnx", "--rules", tmp_path / "my.rules")
@@ -132,15 +128,15 @@ def test_a_failure_lists_every_cause_and_its_rules_work(tmp_path):
 
 def test_text_from_a_model_cannot_steer_the_terminal(tmp_path):
     judge.export(COND, tmp_path / "out.onnx", ["\x1bc"])
-    shown = run("show", tmp_path / "out.onnx").stdout
+    shown = call("show", tmp_path / "out.onnx").stdout
     assert "\\x1bc" in shown and "\x1b" not in shown
 
 
 def test_help_version_and_ops():
-    assert re.fullmatch(r"suture \d+\.\d+\.\d+\n", run("--version").stdout)
-    assert "Examples:" in run("export", "--help").stdout
-    assert "did you mean `export`" in run("exprot").stderr
-    listed = run("ops")
+    assert re.fullmatch(r"suture \d+\.\d+\.\d+\n", call("--version").stdout)
+    assert "Examples:" in call("export", "--help").stdout
+    assert "did you mean `export`" in call("exprot").stderr
+    listed = call("ops")
     assert listed.returncode == 0 and re.search(r"^aten::relu +from opset 11$", listed.stdout, re.MULTILINE)
-    assert "aten::add.Tensor(self, other, alpha)" in run("ops", "aten.add_.Tensor").stdout
-    assert run("ops", "no_such_operator").returncode == 1
+    assert "aten::add.Tensor(self, other, alpha)" in call("ops", "aten.add_.Tensor").stdout
+    assert call("ops", "no_such_operator").returncode == 1

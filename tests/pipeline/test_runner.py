@@ -5,8 +5,9 @@ import re
 import onnx
 import pytest
 
+from commands import call
 from judge import ROOT
-from repairing import call, parse
+from repairing import parse
 
 DOUBLE_NEGATION = parse("g (float[2,3] x) => (float[2,3] y) { a = Neg(x) b = Neg(a) y = Relu(b) }")
 PROGRAM = ROOT / "fixtures" / "exports" / "core_cond_pt2_t213" / "model.pt2"

@@ -8,8 +8,10 @@ import pytest
 from onnx import helper, numpy_helper
 
 import cases
+from commands import call
+from graph_text import normal
 from judge import ROOT, nodes, run, session
-from repairing import call, normal, parse
+from repairing import parse
 
 FOLDERS = sorted(path.parent for path in (ROOT / "fixtures" / "damaged").glob("*/case.json"))
 

@@ -15,7 +15,9 @@ import pytest
 from onnx import helper, numpy_helper
 
 import judge
-from repairing import call, normal, parse
+from commands import call
+from graph_text import normal
+from repairing import parse
 
 X, W = normal(2, 20), normal(20, 30, seed=1)
 TEXT = "g (float[N,20] x) => (float[N,30] y) { y = MatMul(x, w) }"

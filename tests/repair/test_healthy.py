@@ -6,7 +6,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 import healthy
-from repairing import call, parse
+from commands import call
+from repairing import parse
 
 
 @pytest.mark.parametrize("model", healthy.models()[::40], ids=lambda path: f"{path.parent.name}/{path.stem}")

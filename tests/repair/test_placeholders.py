@@ -8,8 +8,10 @@ import pytest
 from onnx import helper
 
 import healthy
+from commands import call
+from graph_text import normal
 from judge import ROOT, nodes, suture
-from repairing import call, normal, parse
+from repairing import parse
 
 X = normal(2, 3)
 ATEN = ', "org.pytorch.aten": 1'

@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from repairing import normal, parse
+from graph_text import normal
+from repairing import parse
 
 X = normal(2, 3)
 BRANCHES = """g (float[N,3] x, bool c) => (float[N,3] y) {

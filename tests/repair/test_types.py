@@ -5,7 +5,8 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from repairing import normal, parse
+from graph_text import normal
+from repairing import parse
 
 X = normal(2, 3)
 HALF = X.astype(np.float16)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from repairing import normal, parse
+from graph_text import normal
+from repairing import parse
 
 IMAGE = normal(2, 3, 4, 5)
 SOFTMAX = "g (float[N,3,4,5] x) => (float[N,3,4,5] y) { y = Softmax <axis = 1> (x) }"

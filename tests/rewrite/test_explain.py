@@ -2,8 +2,6 @@
 
 import pytest
 
-from rewriting import Workshop
-
 SWISH = "swish: Mul(x, Sigmoid(x)) => my::Swish(x);"
 GELU = "Mul(Mul(x, Add(Erf(Div(x, ~1.41421356)), 1)), 0.5) => Gelu(x);"
 BRANCHES = "then_branch = a () => (float[N,4] p) { p = Mul(x, s) }, else_branch = b () => (float[N,4] q) { q = Neg(x) }"
@@ -66,11 +64,6 @@ MISSES = {
     "taken apart": ("t: Sigmoid(x) => Tanh(x);\n" + SWISH, "s = Sigmoid(x) y = Mul(x, s)", "gives y", "by the rule t"),
     "written in place": ("Relu(x) => x;", "r = Relu(x) y = aten.neg_(r)", None, "written in place"),
 }
-
-
-@pytest.fixture
-def shop(tmp_path):
-    return Workshop(tmp_path)
 
 
 @pytest.mark.parametrize(("rules", "graph", "place", "reason"), MISSES.values(), ids=MISSES)

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from rewriting import Workshop, operators
+from rewriting import operators
 
 SWISH = "Mul(x, Sigmoid(Mul(x, _))) => outline my::Swish(x);"
 
@@ -13,11 +13,6 @@ def swish(x, y, beta=1.5):
     return (
         f"b{y} = Constant<value = float {{{beta}}}>() m{y} = Mul({x}, b{y}) s{y} = Sigmoid(m{y}) {y} = Mul({x}, s{y}) "
     )
-
-
-@pytest.fixture
-def shop(tmp_path):
-    return Workshop(tmp_path)
 
 
 @pytest.mark.parametrize("opset", [9, 13, 24])

@@ -7,12 +7,7 @@ import torch
 from onnx.helper import get_attribute_value
 
 import judge
-from rewriting import Workshop, operators
-
-
-@pytest.fixture
-def shop(tmp_path):
-    return Workshop(tmp_path)
+from rewriting import operators
 
 
 def sizes(port):

@@ -5,7 +5,6 @@ import pytest
 
 import judge
 from judge import ROOT
-from rewriting import Workshop
 
 GATE = ROOT / "fixtures" / "exports" / "op_custom_symbolic"
 
@@ -20,8 +19,7 @@ GATE = ROOT / "fixtures" / "exports" / "op_custom_symbolic"
     ],
     ids=["syntax", "encoding", "endless", "type"],
 )
-def test_a_bad_rule_has_status_2_and_writes_nothing(tmp_path, rules, message):
-    shop = Workshop(tmp_path)
+def test_a_bad_rule_has_status_2_and_writes_nothing(shop, tmp_path, rules, message):
     shop.save("y = Relu(x)")
     done = shop.run(rules)
     assert done.returncode == 2 and message in done.stderr, done.stderr

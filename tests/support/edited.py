@@ -1,7 +1,6 @@
 """Edits models with the program, and runs them in ONNX Runtime."""
 
 import itertools
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 import onnx
 
 import judge
+from commands import call
 
 
 @dataclass
@@ -63,8 +63,7 @@ class Editing:
 
     def attempt(self, model, flags):
         out = self.fresh(".onnx")
-        command = [judge.program(), "edit", self.saved(model), "-o", out, *map(self.saved, flags)]
-        return out, subprocess.run(list(map(str, command)), capture_output=True, text=True)
+        return out, call("edit", self.saved(model), "-o", out, *map(self.saved, flags))
 
     def __call__(self, model, *flags):
         out, done = self.attempt(model, flags)
@@ -77,10 +76,6 @@ class Editing:
         assert done.returncode == status and not out.exists(), done.stdout + done.stderr
         assert "internal error" not in done.stderr
         return done.stderr
-
-
-def normal(*shape, seed=0):
-    return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
 
 
 def assert_close(got, expected, tolerance=1e-5):

@@ -1,26 +1,16 @@
-"""Small ONNX models written as text, and what `check` and `fix` make of them."""
+"""What `check` and `fix` make of a model."""
 
 import json
-import subprocess
 
 import numpy as np
 import onnx
-import onnx.parser
 
-from judge import program, run, session
+from commands import call
+from graph_text import parse_model
+from judge import run, session
 
-
-def parse(text, opset=17, ir_version=8, imports="", producer=""):
-    header = f'<ir_version: {ir_version}, opset_import: ["": {opset}{imports}], producer_name: "{producer}">'
-    return onnx.parser.parse_model(header + text)
-
-
-def call(*args, **options):
-    return subprocess.run([program(), *map(str, args)], capture_output=True, errors="replace", timeout=60, **options)
-
-
-def normal(*shape, dtype=np.float32, seed=0):
-    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
+# The tests of repairs name their graphs and set the header, since either may be what is damaged.
+parse = parse_model
 
 
 class Repairing:

@@ -1,11 +1,10 @@
 """Runs `suture rewrite` in a folder, on graph text or on a file."""
 
-import subprocess
-
 import onnx
 
 import graph_text
 import judge
+from commands import call
 
 
 class Workshop:
@@ -14,8 +13,7 @@ class Workshop:
 
     def run(self, rules, *flags, source="in.onnx", result="out.onnx"):
         (self.folder / "my.rules").write_bytes(rules if isinstance(rules, bytes) else rules.encode())
-        command = [judge.program(), "rewrite", source, "-o", result, "--rules", "my.rules", *flags]
-        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=300)
+        return call("rewrite", source, "-o", result, "--rules", "my.rules", *flags, cwd=self.folder)
 
     def save(self, text, opset=20, **weights):
         """`text` is as for `graph_text.parse`, or only the nodes from `x` to `y`."""

@@ -1,6 +1,5 @@
 """Saves PyTorch models, alters the archives, and runs what suture makes of them."""
 
-import subprocess
 import zipfile
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 import judge
+from commands import call
 
 FIXTURES = judge.ROOT / "fixtures" / "exports"
 
@@ -62,7 +62,7 @@ def replacing(old, new):
 
 def attempt(*args, **options):
     """The program's exit status, and all that it printed."""
-    done = subprocess.run([judge.program(), *map(str, args)], capture_output=True, text=True, timeout=300, **options)
+    done = call(*args, **options)
     return done.returncode, done.stdout + done.stderr
 
 
