@@ -175,12 +175,16 @@ def test_a_test_of_a_fixed_axis_freezes_nothing():
     assert [node.op for node in exported.model.walk()] == ["Relu", "Mul"]
 
 
-def test_logging_freezes_nothing():
+def test_logging_and_checks_freeze_nothing():
     def function(x, **options):
         print(x.max().item(), x.tolist())
         if x.isnan().any():
             print("NaN")
-        return x * 2
+        if x.isfinite().all():
+            x = x * 2
+        else:
+            raise ValueError
+        return x
 
     assert_matches(export(function, RAMP, capture="trace"), function, -RAMP)
 

@@ -82,7 +82,7 @@ def _inert_lines(source: str) -> set[int]:
     parts: list[Any] = [
         getattr(node, "test", node)
         for node in nodes
-        if node not in caught and (_is_inert(node) or (isinstance(node, ast.If) and _only_raises(node.body)))
+        if node not in caught and (_is_inert(node) or _has_raising_side(node))
     ]
     return {
         number
@@ -92,9 +92,12 @@ def _inert_lines(source: str) -> set[int]:
     }
 
 
-def _only_raises(body: list[ast.stmt]) -> bool:
+def _has_raising_side(node: ast.AST) -> bool:
     leaves = (ast.Return, ast.Break, ast.Continue)
-    return isinstance(body[-1], ast.Raise) and not any(isinstance(n, leaves) for each in body for n in ast.walk(each))
+    return isinstance(node, ast.If) and any(
+        isinstance(side[-1], ast.Raise) and not any(isinstance(n, leaves) for each in side for n in ast.walk(each))
+        for side in filter(None, (node.body, node.orelse))
+    )
 
 
 def _is_inert(node: ast.AST) -> bool:
