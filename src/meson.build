@@ -28,7 +28,7 @@ parts = {
   'analysis': {},
   'rewrite': {},
   'run': {},
-  'torchscript': {'paths': ['torchscript/client.cpp', 'torchscript/rewriting']},
+  'torchscript': {'paths': ['torchscript/client.cpp', 'torchscript/written_constants.cpp', 'torchscript/rewriting']},
   'pipeline': {},
   'verify': {},
   'inspect': {'generated': embedded['report_style']},

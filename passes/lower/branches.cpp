@@ -90,7 +90,9 @@ class Merge {
     for (std::size_t index = 0; index < yes.results.size(); ++index)
       results.push_back(&merge(*yes.results[index], *no.results[index]));
     Objects merged;
+    const std::size_t result_count = leaves_.size();
     for (const auto& [object, first, second] : changed) merged.push_back(&merge(*first, *second));
+    for (std::size_t index = result_count; index < leaves_.size(); ++index) leaves_[index].is_stored = true;
     build(condition);
     for (std::size_t index = 0; index < changed.size(); ++index) {
       Object& object = *changed[index][0];
@@ -108,6 +110,9 @@ class Merge {
   struct Leaf {
     std::array<Object*, 2> sources;
     Object* merged;
+    /// Whether it is kept in a container or an instance that existed before the branch.
+    bool is_stored = false;
+    bool may_be_empty = false;
   };
 
   Object& merge(Object& a, Object& b) {
@@ -115,6 +120,10 @@ class Merge {
     if (start_.follows(a) && (&a == &b || b.kind == Kind::uninitialized)) return a;
     if (start_.follows(b) && a.kind == Kind::uninitialized) return b;
     if (const auto found = merged_.find({&a, &b}); found != merged_.end()) return *found->second;
+    const bool differ_in_presence =
+        a.is_none() != b.is_none() || (a.kind == Kind::optional) != (b.kind == Kind::optional);
+    if (differ_in_presence && a.kind != Kind::uninitialized && b.kind != Kind::uninitialized)
+      return merge(heap.as_optional(a), heap.as_optional(b));
 
     // Where one side has nothing, the other side's form serves.
     const Object& form = a.kind == Kind::uninitialized ? b : a;
@@ -122,6 +131,8 @@ class Merge {
     const State& second = b.kind == Kind::uninitialized ? first : (*sides_)[1].state_of(b);
     Object& merged = heap.add_copy(form, {});
     merged_[{&a, &b}] = &merged;
+    add_candidate(merged, a);
+    add_candidate(merged, b);
     if (a.layout != b.layout) merged.layout = Object::Layout::unknown;
 
     const bool is_same_literal =
@@ -183,21 +194,38 @@ class Merge {
     }
   }
 
+  /// Where one side resets state to `torch.zeros(0)`, gives that the rank and the dtype of the other side.
+  void match_empty_state(std::array<Vals, 2>& values) {
+    for (std::size_t index = 0; index < leaves_.size(); ++index) {
+      for (std::size_t side = 0; side < 2; ++side) {
+        const Val other = values[1 - side][index];
+        const bool is_state = leaves_[index].is_stored || walk_->empty_state.is_marked(other);
+        leaves_[index].may_be_empty |= walk_->empty_state.is_marked(other);
+        if (!is_state || !is_empty_vector(values[side][index]) || !other.type().is_ranked() || other.rank() == 0)
+          continue;
+        const Builder::Inside inside(*(*sides_)[side].block.graph);
+        values[side][index] = empty_like(other);
+        leaves_[index].may_be_empty = true;
+      }
+    }
+  }
+
   void build(Val condition) {
     std::array<Vals, 2> values = leaf_values();
+    match_empty_state(values);
     if (const auto side = side_for_emptiness(condition)) {
       const Builder::Inside inside(*(*sides_)[*side].block.graph);
       std::ranges::transform(values[*side], values[1 - *side], values[*side].begin(), with_rank_of);
     }
     const auto& [first, second] = values;
     auto& [yes, no] = *sides_;
-    Objects receivers;
+    std::vector<const Leaf*> receivers;
     for (std::size_t index = 0; index < leaves_.size(); ++index) {
       Object& merged = *leaves_[index].merged;
       if (can_join(first[index], second[index])) {
         yes.block.results.push_back(first[index]);
         no.block.results.push_back(second[index]);
-        receivers.push_back(&merged);
+        receivers.push_back(&leaves_[index]);
       } else {
         merged.kind = Kind::tensor;
         merged.state.value = walk_->undecided(
@@ -207,9 +235,10 @@ class Merge {
     }
     const Vals outputs = build_if(condition, std::move(yes.block), std::move(no.block));
     for (std::size_t index = 0; index < outputs.size(); ++index) {
-      receivers[index]->state.value = outputs[index];
-      if (receivers[index]->kind == Kind::immutable && outputs[index].is_tensor())
-        receivers[index]->kind = Kind::tensor;
+      Object& merged = *receivers[index]->merged;
+      merged.state.value = outputs[index];
+      if (merged.kind == Kind::immutable && outputs[index].is_tensor()) merged.kind = Kind::tensor;
+      if (receivers[index]->may_be_empty) walk_->empty_state.mark(outputs[index]);
     }
   }
 
@@ -237,6 +266,12 @@ bool only_raises(const Graph& graph) {
 
 }  // namespace
 
+void note_dropped_check() {
+  note(
+      "ONNX cannot raise an exception, so the model's own checks are left out: for an input that makes PyTorch raise, "
+      "the ONNX model may return a result.");
+}
+
 Objects run_if(Walk& walk, const Node& node) {
   const std::array<const Graph*, 2> graphs{node.subgraph("then_branch"), node.subgraph("else_branch")};
   if (graphs[0] == nullptr || graphs[1] == nullptr) decline("it lacks a branch");
@@ -251,7 +286,7 @@ Objects run_if(Walk& walk, const Node& node) {
     if (!only_raises(*graphs[index])) sides[index] = run_side(walk, *graphs[index]);
     if (!only_raises(*graphs[index]) && !sides[index].raised) continue;
     walk.heap.expire(start, walk.heap.checkpoint());
-    note("Checks that raise an exception in PyTorch are left out, since ONNX cannot raise one.");
+    note_dropped_check();
     return walk.run(*graphs[1 - index], {});
   }
   walk.lowered[&node] = "If";

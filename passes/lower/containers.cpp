@@ -4,8 +4,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "passes/lower/functionalize.hpp"
+#include "rewrite/builder/list_limit.hpp"
 #include "rewrite/builder/shaping.hpp"
 
 namespace suture::lowering {
@@ -36,6 +38,8 @@ struct Site {
   Objects change(Edit edit) const {
     State state = self().state;
     edit(state);
+    require_list_within_limit(state.items.size());
+    untrack_twins(self());
     heap().set(self(), std::move(state));
     return {&self()};
   }
@@ -102,6 +106,8 @@ Objects erase(const Site& site, Val position) {
 }
 
 Objects extend(const Site& site) {
+  if (site.self().has_known_items())
+    return site.change([&](State& state) { std::ranges::copy(site.items(1), std::back_inserter(state.items)); });
   for (Object* item : Objects(site.items(1))) insert(site, {}, *item);
   return {&site.self()};
 }
@@ -115,11 +121,11 @@ Objects copy(const Site& site) {
 Objects concatenate(const Site& site) { return extend({site.walk, site.node, {copy(site).front(), &site.at(1)}}); }
 
 Objects repeat(const Site& site) {
-  constexpr std::int64_t most = 1 << 16;
-  if (site.value(1).integer() > most) decline("the list would be too long");
   Objects repeated;
-  for (std::int64_t count = site.value(1).integer(); count > 0; --count)
+  for (std::int64_t count = site.value(1).integer(); count > 0 && !site.items().empty(); --count) {
     repeated.insert(repeated.end(), site.items().begin(), site.items().end());
+    require_list_within_limit(repeated.size());
+  }
   return site.give_list(std::move(repeated));
 }
 
@@ -256,16 +262,19 @@ Objects contains(const Site& site) {
 void require_known(const Object& object) {
   const Val value = object.state.value;
   const Type::Kind kind = value.is_tensor() ? value.type().kind : Type::Kind::tensor;
-  if (kind == Type::Kind::unknown || kind == Type::Kind::optional) decline("what kind of value it tests is not known");
+  if (kind == Type::Kind::unknown || kind == Type::Kind::optional || object.kind == Kind::optional)
+    decline("what kind of value it tests is not known");
 }
 
-bool are_identical(const Site& site) {
+Val are_identical(const Site& site) {
   Object& a = site.at(0);
   Object& b = site.at(1);
+  if (a.kind == Kind::optional && b.is_none()) return !read(site.heap(), *a.state.items[0]);
   require_known(a);
   require_known(b);
   if (a.kind == Kind::immutable && b.kind == Kind::immutable) return (site.value(0) == site.value(1)).boolean();
-  if (&a != &b && a.kind == b.kind && (&a.base() == &b.base() || !a.may_alias.empty()))
+  if (&a != &b && a.kind == b.kind &&
+      (&a.base() == &b.base() || !a.may_alias.empty() || !a.candidates.empty() || !a.picks.empty()))
     decline("whether the two are one object is not known");
   return &a == &b;
 }
@@ -301,6 +310,7 @@ Objects format(const Site& site) {
 using Handler = Objects (*)(const Site&);
 
 Objects first_argument(const Site& site) { return {&site.self()}; }
+Objects unwrap(const Site& site) { return {site.self().kind == Kind::optional ? site.items()[1] : &site.self()}; }
 Objects nothing(const Site& site) { return site.give({}); }
 Objects construct_list(const Site& site) { return site.give_list(site.arguments); }
 
@@ -310,7 +320,7 @@ const std::map<std::string_view, Handler> for_any_argument{
     {"aten::__getitem__", get_item},
     {"aten::__is__", [](const Site& s) { return s.give(are_identical(s)); }},
     {"aten::__isnot__", [](const Site& s) { return s.give(!are_identical(s)); }},
-    {"aten::_unwrap_optional", first_argument},
+    {"aten::_unwrap_optional", unwrap},
     {"aten::dict", dict_from},
     {"aten::format", format},
     {"aten::warn", nothing},
@@ -328,8 +338,8 @@ const std::map<std::string_view, Handler> for_any_argument{
     {"prim::TupleUnpack", unpack},
     {"prim::Uninitialized", [](const Site& s) -> Objects { return {&s.heap().add({.kind = Kind::uninitialized})}; }},
     {"prim::isinstance", is_instance},
-    {"prim::unchecked_cast", first_argument},
-    {"prim::unchecked_unwrap_optional", first_argument},
+    {"prim::unchecked_cast", unwrap},
+    {"prim::unchecked_unwrap_optional", unwrap},
 };
 
 const std::map<std::string_view, Handler> for_containers{
@@ -371,6 +381,37 @@ bool is_argument_list(const Node& node) {
 }
 
 }  // namespace
+
+Object& get_attribute(Object& instance, const std::string& name) {
+  const auto index = find_key(instance.state, name);
+  if (!index) decline(fmt::format("the attribute {} is not set", name));
+  return *instance.state.items[*index];
+}
+
+void set_attribute(Heap& heap, Object& instance, const std::string& name, Object& value) {
+  State state = instance.state;
+  put(state, name, value);
+  heap.set(instance, std::move(state));
+}
+
+std::optional<Objects> run_on_untracked(Walk& walk, const Node& node) {
+  static const std::set<std::string_view> only_writing{"aten::_set_item", "aten::append", "aten::clear",
+                                                       "aten::extend",    "aten::insert", "aten::update",
+                                                       "prim::SetAttr"};
+  const bool only_writes = only_writing.contains(node.signature().name);
+  Object* target = nullptr;
+  for (std::size_t index = 0; index < node.inputs().size(); ++index) {
+    Object* operand = walk.find(node.input(index));
+    if (operand == nullptr || operand->untracked.empty()) continue;
+    if (index > 0 || !only_writes) decline(std::string(operand->untracked));
+    target = operand;
+  }
+  if (target == nullptr) return std::nullopt;
+  untrack_twins(*target);
+  if (!node.is("aten::clear") || walk.builder().graph().parent() != nullptr) return Objects{target};
+  target->untracked = {};
+  return std::nullopt;
+}
 
 std::optional<Objects> run_container_operator(Walk& walk, const Node& node) {
   const std::string& name = node.signature().name;

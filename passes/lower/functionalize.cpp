@@ -7,6 +7,7 @@
 #include "ir/ops/views.hpp"
 #include "passes/lower/results.hpp"
 #include "rewrite/builder/shaping.hpp"
+#include "rewrite/builder/torch_call.hpp"
 
 namespace suture::lowering {
 namespace {
@@ -23,9 +24,13 @@ bool overlaps(const Call& call) {
   return may_overlap(*call.signature) && !(call.is("aten::unfold") && (call["step"] >= call["size"]).is(1));
 }
 
+bool only_picks_elements(const View& view, Val parent, Val contents) {
+  return !parent.is_complex() && contents.dtype() == parent.dtype() && !view.call.is("aten::_neg_view");
+}
+
 /// Works for any view that only picks elements: it is taken of their positions, which tells where each goes.
 Val scatter_by_position(const View& view, Val parent, Val contents) {
-  if (parent.is_complex() || contents.dtype() != parent.dtype() || view.call.is("aten::_neg_view")) {
+  if (!only_picks_elements(view, parent, contents)) {
     decline(fmt::format("a write through {} is not supported", view.call.signature->name));
   }
   const Val positions = take(view, reshape(arange(parent.numel()), parent.sizes()));
@@ -61,18 +66,15 @@ Val scatter(const View& view, Val parent, Val contents) {
 
 /// Whatever may share storage with `written` can no longer be known.
 void unsettle_aliases(Walk& walk, Object& written) {
-  std::unordered_set<const Object*> seen{&written};
-  for (Objects pending = written.may_alias; !pending.empty();) {
-    Object& other = *pending.back();
-    pending.pop_back();
-    if (!seen.insert(&other).second) continue;
-    pending.insert(pending.end(), other.may_alias.begin(), other.may_alias.end());
+  for (Object* alias : storage_aliases(written)) {
+    Object& other = *alias;
     const Val old = other.state.value;
-    if (other.is_expired || !old.is_tensor()) continue;
+    if (alias == &written || other.is_expired || !old.is_tensor()) continue;
     const Val unknown =
         walk.undecided((old.is_complex() ? old.as_real() : old).type(),
                        "this writes in place to a tensor that may or may not share storage with one that is read later "
-                       "(after reshape, contiguous, a branch or a loop). Clone the tensor before writing to it");
+                       "(after reshape, contiguous, a branch or a loop, or among overlapping buffers). Clone the "
+                       "tensor before writing to it");
     walk.heap.set(other,
                   {.value = old.is_complex() ? unknown.as_complex() : unknown, .successor = other.state.successor});
   }
@@ -80,7 +82,26 @@ void unsettle_aliases(Walk& walk, Object& written) {
 
 }  // namespace
 
+View shortened(Heap& heap, View view, Val contents) {
+  constexpr int max_depth = 16;
+  if (view.is_identity || view.depth != max_depth || !contents.is_tensor()) return view;
+  std::vector<const View*> chain;
+  for (const View* each = &view; each != nullptr; each = each->parent->view.get()) {
+    const Val parent = each->parent->state.value;
+    if (!parent.is_tensor() || !parent.has_rank() || overlaps(each->call) ||
+        !only_picks_elements(*each, parent, contents))
+      return view;
+    chain.insert(chain.begin(), each);
+  }
+  Object& base = view.parent->base();
+  const Val whole = read(heap, base);
+  Val positions = reshape(arange(whole.numel()), whole.sizes());
+  for (const View* each : chain) positions = take(*each, positions);
+  return {.parent = &base, .call = torch_call("aten::take", {whole, positions}), .depth = 1};
+}
+
 Val read(Heap& heap, Object& object) {
+  if (!object.untracked.empty()) return Val::record("unknown", {});
   if (object.has_known_items()) {
     Vals items;
     for (Object* item : object.state.items) items.push_back(read(heap, *item));

@@ -6,6 +6,10 @@
 // the base; a view whose parent has changed is taken again when it is next read.
 namespace suture::lowering {
 
+/// A write costs one scatter for each view in the chain. So where the chain has grown long, this returns a view that
+/// picks the same elements from the base directly. `contents` are those of the view.
+View shortened(Heap& heap, View view, Val contents);
+
 /// What the object holds now. A list gives a list, and a dict a record.
 Val read(Heap& heap, Object& object);
 /// The same as one tensor, number or sequence, which an If or a Loop can carry. `like` gives an empty list its dtype.

@@ -2,7 +2,8 @@
 
 #include <deque>
 #include <memory>
-#include <unordered_map>
+#include <string_view>
+#include <vector>
 
 #include "rewrite/rule.hpp"
 
@@ -31,6 +32,8 @@ struct View {
   /// Which item, if the call gives a list.
   std::optional<std::size_t> item;
   bool is_identity = false;
+  /// How many views lie between the base and the result, this one included and identities not.
+  int depth = 0;
 };
 
 /// What a PyTorch variable refers to. The graph being built has only immutable values, so identity and mutation are
@@ -41,6 +44,8 @@ struct Object {
     tensor,
     list,  ///< Or a tuple.
     dict,  ///< Or an instance of a class.
+    /// None for some inputs of the model. Its items are a bool that says if it is set, and its value.
+    optional,
     /// TorchScript's stand-in on a path where the variable is never read.
     uninitialized,
   };
@@ -53,6 +58,13 @@ struct Object {
   Layout layout = Layout::unknown;
   /// Objects that may or may not share storage with this one.
   std::vector<Object*> may_alias;
+  /// Where a weight starts in its storage, in elements.
+  std::int64_t storage_offset = 0;
+  /// For a container that a branch or a loop picks at run time, those that it may be; and the reverse.
+  std::vector<Object*> candidates;
+  std::vector<Object*> picks;
+  /// Why its contents are not known, if they are not. Reading it is then refused.
+  std::string_view untracked;
   /// Whether a list of run-time length holds Python numbers.
   bool holds_numbers = false;
   /// Whether it is a parameter or buffer of the module.
@@ -63,7 +75,10 @@ struct Object {
 
   /// The object that owns its storage.
   Object& base();
-  bool is_container() const { return kind == Kind::list || kind == Kind::dict; }
+  /// Itself, or its last successor.
+  Object& current();
+  bool is_none() const { return kind == Kind::immutable && state.value.is_none(); }
+  bool is_container() const { return kind == Kind::list || kind == Kind::dict || kind == Kind::optional; }
   bool has_known_items() const { return is_container() && state.value.is_none(); }
 };
 
@@ -76,6 +91,8 @@ class Heap {
   Object& add_list(std::vector<Object*> items);
   /// A new object that holds what `object` does in `state`.
   Object& add_copy(const Object& object, State state);
+  /// Wraps an object, which may be None, unless it is an optional already.
+  Object& as_optional(Object& object);
   void set(Object& object, State state);
 
   struct Checkpoint {
@@ -91,6 +108,8 @@ class Heap {
   /// Puts the objects that existed at `checkpoint` back as they were, and gives what had become of them.
   Changes undo(const Checkpoint& checkpoint);
   void redo(const Changes& changes);
+  /// Frees the intermediate states since `checkpoint`. No later checkpoint can be undone afterwards.
+  void squash(const Checkpoint& checkpoint);
   /// Marks the objects made between the two.
   void expire(const Checkpoint& from, const Checkpoint& to);
 
@@ -101,5 +120,12 @@ class Heap {
 
 /// Records that the two may share storage.
 void link(Object& a, Object& b);
+/// The tensors and lists that own storage which `object` may share, starting with its own base.
+std::vector<Object*> storage_aliases(Object& object);
+
+/// Records that `pick` is `candidate` for some inputs of the model.
+void add_candidate(Object& pick, Object& candidate);
+/// For a container that is about to change: marks the others that it may be as untracked.
+void untrack_twins(Object& container);
 
 }  // namespace suture::lowering

@@ -7,13 +7,18 @@
 #include "passes/lower/functionalize.hpp"
 #include "rewrite/builder/control_flow.hpp"
 #include "rewrite/builder/shaping.hpp"
+#include "support/fail.hpp"
 
 namespace suture::lowering {
 namespace {
 
 using Kind = Object::Kind;
 
+/// The iterations that are unrolled of one loop, and of all loops together. The rest become a Loop.
 constexpr std::int64_t max_unrolled = 512;
+constexpr std::int64_t max_unrolled_in_all = 100'000;
+/// The body of a Loop is run a few times for each run of the body around it, so the time grows exponentially.
+constexpr int max_nested_loops = 8;
 
 /// Something that a loop may change: it stays as it is, or is a container of such things, or is one value of the Loop.
 struct Variable {
@@ -31,13 +36,19 @@ struct Variable {
     if (!carried) {
       State state{.keys = initial->state.keys};
       for (const Variable& part : parts) state.items.push_back(&part.object(heap, next_value));
-      return heap.add_copy(*initial, std::move(state));
+      return picked(heap.add_copy(*initial, std::move(state)));
     }
     Object& made =
         heap.add(next_value(*carried), initial->layout == last->layout ? last->layout : Object::Layout::unknown);
     made.holds_numbers = holds_numbers;
     link(made, *initial);
     link(made, *last);
+    return picked(made);
+  }
+
+  Object& picked(Object& made) const {
+    add_candidate(made, *initial);
+    if (last != nullptr) add_candidate(made, *last);
     return made;
   }
 
@@ -52,7 +63,11 @@ class Loop {
   Loop(Walk& walk, const Graph& body, const Objects& initial, std::int64_t first_iteration)
       : walk_(&walk), body_(&body), first_iteration_(first_iteration), declared_count_(initial.size()) {
     for (Object* object : initial) variables_.push_back({object});
+    ++walk.loop_depth;
   }
+  Loop(const Loop&) = delete;
+  Loop& operator=(const Loop&) = delete;
+  ~Loop() { --walk_->loop_depth; }
 
   Objects run(Val count, Val condition) {
     Heap& heap = walk_->heap;
@@ -135,6 +150,7 @@ class Loop {
                               initial.state.items.size() == next.state.items.size() &&
                               Val(initial.state.keys).is_same(next.state.keys);
     if (is_same_form) {
+      variable.last = &next;
       if (variable.parts.size() != initial.state.items.size()) {
         for (Object* item : initial.state.items) variable.parts.push_back({item});
         is_settled_ = false;
@@ -217,20 +233,26 @@ Objects run_loop(Walk& walk, const Node& node) {
   Val condition = read(heap, walk.object(node.input(1))).value_or(true);
 
   std::int64_t iteration = 0;
+  const Heap::Checkpoint before = heap.checkpoint();
   if (body->outputs().size() == carried.size() + 1) {
     const bool unrolls =
         count.is_constant() && (count.is_none() || count.integer() <= max_unrolled) && is_python_loop(*body);
     for (; condition.is_constant(); ++iteration) {
       if (!condition.boolean() || (!count.is_none() && count.is_constant() && iteration >= count.integer()))
         return carried;
-      if (!unrolls || iteration == max_unrolled) break;
+      if (!unrolls || iteration == max_unrolled || ++walk.unrolled_iterations > max_unrolled_in_all) break;
       carried.insert(carried.begin(), {&heap.add(Val(iteration)), &heap.add(Val(true))});
       carried = walk.run(*body, carried);
       condition = read(heap, *carried.front());
       carried.erase(carried.begin());
+      heap.squash(before);
     }
   }
 
+  if (walk.loop_depth == max_nested_loops) {
+    fail(Status::model, "loops of run-time length are nested over {} deep{}. Merge some of them into one loop.",
+         max_nested_loops, node.origin && !node.origin->source.empty() ? ", at " + node.origin->source : "");
+  }
   walk.lowered[&node] = "Loop";
   const Heap::Checkpoint start = heap.checkpoint();
   try {
@@ -240,7 +262,7 @@ Objects run_loop(Walk& walk, const Node& node) {
     // A body that always raises is a check that the loop is never entered.
     heap.undo(start);
     heap.expire(start, heap.checkpoint());
-    note("Checks that raise an exception in PyTorch are left out, since ONNX cannot raise one.");
+    note_dropped_check();
     return carried;
   }
 }

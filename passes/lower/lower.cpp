@@ -1,16 +1,14 @@
-// The start and the end of the walk: the model's inputs, weights, outputs and state.
+// The start and the end of the walk: the model's inputs and outputs.
 
 #include "passes/lower/lower.hpp"
 
 #include <algorithm>
-#include <range/v3/range/conversion.hpp>
-#include <range/v3/view/filter.hpp>
-#include <range/v3/view/transform.hpp>
 
 #include "ir/example_sizes.hpp"
 #include "passes/lower/functionalize.hpp"
 #include "passes/lower/leftovers.hpp"
 #include "passes/lower/liveness.hpp"
+#include "passes/lower/state.hpp"
 #include "rewrite/built_in.hpp"
 #include "run/evaluate.hpp"
 #include "support/fail.hpp"
@@ -33,18 +31,18 @@ std::string take_metadata(Model& model, std::string_view key) {
 /// One walk over the model, which builds a new graph.
 class Lowering {
  public:
-  /// `state` are the weights that are known to be written.
-  Lowering(const Model& model, const BuildContext& context, bool is_for_inference,
-           const std::vector<const Value*>& state)
-      : source_(model.graph.get()), builder_(graph->exit(), context), walk_(model, builder_) {
-    walk_.is_for_inference = is_for_inference;
+  Lowering(const Model& model, const BuildContext& context, bool may_be_training, StateTypes& state_types)
+      : source_(model.graph.get()),
+        builder_(graph->exit(), context),
+        walk_(model, builder_),
+        state_(walk_, state_types) {
+    walk_.may_be_training = may_be_training;
+    walk_.on_attribute = [this](const Node& node) { state_.add_attribute(node); };
     graph->name = source_->name;
     graph->annotations = source_->annotations;
-    for (const Value* input : source_->inputs()) add_input(*input, input->type);
-    for (const Value* weight : state) add_input(*weight, weight->initializer()->type()).is_weight = true;
+    for (const Value* input : source_->inputs()) add_input(*input);
     for (const Value* weight : source_->initializers()) {
-      if (!weight->is_graph_input() && std::ranges::find(state, weight) == state.end())
-        remember(*weight, walk_.add_initializer(*weight));
+      if (!weight->is_graph_input()) state_.add_weight(*weight);
     }
     try {
       walk_.run_nodes(*source_);
@@ -59,32 +57,18 @@ class Lowering {
     }
   }
 
-  std::vector<const Value*> written_weights() const {
-    const auto is_written_weight = [](const Root& root) { return root.object->is_weight && root.is_written(); };
-    return roots_ | ranges::views::filter(is_written_weight) | ranges::views::transform(&Root::source) |
-           ranges::to<std::vector>();
-  }
+  bool needs_another_walk() { return state_.update_types(); }
 
-  /// Adds an output for each written weight that the results depend on, and drops the inputs of the others.
   void finish(Report& report) {
-    std::vector<const Root*> unread;
-    for (const Root& root : roots_) {
-      if (root.object->is_weight && root.input != nullptr) {
-        unread.push_back(&root);
-      } else if (root.input != nullptr && root.is_written()) {
-        report.note(fmt::format("The model writes to its input {}. In ONNX the write shows only in the outputs.",
-                                root.source->name));
-      }
+    for (const Input& input : inputs_) {
+      if (input.object->state.value.is_same(input.first)) continue;
+      report.note(
+          fmt::format("The model writes to its input {}. In ONNX the write shows only in the outputs.", input.name));
     }
-    for (std::size_t before = 0; before != unread.size();) {
-      before = unread.size();
-      const auto live = live_values(*graph);
-      std::erase_if(unread,
-                    [&](const Root* root) { return live.contains(root->input) && add_state_output(*root, report); });
-    }
+    const std::vector<Value*> unread = state_.add_outputs(report);
     prune(*graph);
-    for (const Root* root : unread)
-      graph->remove_input(std::ranges::find(graph->inputs(), root->input) - graph->inputs().begin());
+    for (const Value* input : unread)
+      graph->remove_input(std::ranges::find(graph->inputs(), input) - graph->inputs().begin());
     for (const auto& [node, name] : walk_.lowered) ++report.changes[name];
     for (std::string& sentence : builder_.notes) report.note(std::move(sentence));
   }
@@ -94,39 +78,25 @@ class Lowering {
   std::unique_ptr<Graph> graph = std::make_unique<Graph>();
 
  private:
-  /// An input or weight of the model, with what it held at the start.
-  struct Root {
-    const Value* source;
+  struct Input {
+    std::string name;
     Object* object;
+    /// What it held at the start.
     Val first;
-    Value* input = nullptr;
-
-    bool is_written() const { return !object->state.value.is_same(first); }
   };
 
-  void remember(const Value& source, Object& object, Value* input = nullptr) {
-    roots_.push_back({&source, &object, object.state.value, input});
-  }
-
-  Object& add_input(const Value& source, Type type) {
-    const bool is_split = is_complex(type.dtype) && type.shape;
-    if (is_split) {
-      type.dtype = real_dtype(type.dtype);
-      type.shape->emplace_back(2);
-      note(fmt::format("The complex input {} is real, with a last axis of 2.", source.name));
-    }
-    Value& input = graph->add_input(source.name, std::move(type));
-    input.annotations = source.annotations;
-    if (source.is_graph_input() && source.initializer() != nullptr) input.set_initializer(*source.initializer());
-    Object& object =
-        walk_.heap.add(is_split ? Val::of(&input).as_complex() : Val::of(&input), Object::Layout::contiguous);
+  void add_input(const Value& source) {
+    const auto [input, value] = walk_.add_input(source.name, source.type);
+    input->annotations = source.annotations;
+    if (source.initializer() != nullptr) input->set_initializer(*source.initializer());
+    Object& object = walk_.heap.add(value, Object::Layout::contiguous);
     walk_.define(source, object);
-    remember(source, object, &input);
-    return object;
+    inputs_.push_back({source.name, &object, value});
   }
 
   void add_outputs(Object& object, const OutputSlot& slot) {
-    if (object.has_known_items()) {
+    const bool is_optional = object.kind == Object::Kind::optional;
+    if (object.has_known_items() && !is_optional && object.untracked.empty()) {
       for (std::size_t index = 0; index < object.state.items.size(); ++index) {
         const Val key = object.kind == Object::Kind::dict ? object.state.keys[index] : Val(index);
         const bool is_alone = object.kind == Object::Kind::list && object.state.items.size() == 1;
@@ -137,6 +107,8 @@ class Lowering {
       return;
     }
     try {
+      if (is_optional) decline("whether it is None is known only at run time");
+      if (!object.untracked.empty()) decline(std::string(object.untracked));
       Val value = read(walk_.heap, object);
       if (value.is_none()) return;
       if (value.is_complex()) {
@@ -152,22 +124,11 @@ class Lowering {
     graph->output_slot(graph->outputs().size() - 1) = slot;
   }
 
-  bool add_state_output(const Root& root, Report& report) {
-    const std::string& name = root.source->name;
-    add_outputs(*root.object, {name + ".next"});
-    const std::string bytes = root.source->initializer()->bytes();
-    const bool is_zero = std::ranges::all_of(bytes, [](char byte) { return byte == 0; });
-    report.note(
-        fmt::format("The buffer {0} keeps state between calls, so it is an input: give it {1} at first, and then the "
-                    "output {0}.next.",
-                    name, is_zero ? "zeros" : "its value in the module"));
-    return true;
-  }
-
   const Graph* source_;
   Builder builder_;
   Walk walk_;
-  std::vector<Root> roots_;
+  ModelState state_;
+  std::vector<Input> inputs_;
 };
 
 }  // namespace
@@ -181,19 +142,20 @@ std::vector<Unlowered> lower(Model& model, Context& context) {
   building.target_opset = model.opset();
   building.example_size = [examples = example_sizes(model)](Dim size) { return size_in_example(size, examples); };
   take_metadata(model, example_sizes_key);
-  const bool is_for_inference = take_metadata(model, "suture.training") == "1";
+  const bool may_be_training = take_metadata(model, "suture.training") == "1";
 
-  // Reads of a weight are folded as constants, so one that turns out to be written needs another walk.
-  for (std::vector<const Value*> state;;) {
-    Lowering lowering(model, building, is_for_inference, state);
-    const std::size_t known = state.size();
-    for (const Value* weight : lowering.written_weights()) {
-      if (std::ranges::find(state, weight) == state.end()) state.push_back(weight);
+  for (StateTypes state_types;;) {
+    try {
+      Lowering lowering(model, building, may_be_training, state_types);
+      if (lowering.needs_another_walk()) continue;
+      lowering.finish(context.report);
+      std::swap(model.graph, lowering.graph);
+      return find_leftovers(model, lowering.reasons());
+    } catch (const Declined& declined) {
+      fail(Status::model,
+           "the state of the model cannot be passed from call to call: {}. Pass it as an argument, and return it.",
+           declined.reason);
     }
-    if (state.size() > known) continue;
-    lowering.finish(context.report);
-    std::swap(model.graph, lowering.graph);
-    return find_leftovers(model, lowering.reasons());
   }
 }
 

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "passes/lower/functionalize.hpp"
-#include "passes/lower/inference_mode.hpp"
 #include "passes/lower/results.hpp"
+#include "passes/lower/training_mode.hpp"
 #include "rewrite/builder/onnx_call.hpp"
 #include "rewrite/builder/torch_call.hpp"
 
@@ -117,17 +117,20 @@ class Operator {
  public:
   Operator(Walk& walk, const Node& node) : walk_(&walk), node_(&node), arguments_(walk.objects(node.inputs())) {
     Vals values;
-    for (Object* argument : arguments_) values.push_back(read(walk.heap, *argument));
+    for (Object* argument : arguments_) {
+      if (argument->kind == Object::Kind::optional)
+        decline("whether an argument is None is known only at run time. Test it with `is None` before the call");
+      values.push_back(read(walk.heap, *argument));
+    }
     call_ = bind(node, std::move(values));
     add_expectations(node, call_);
-    if (walk.is_for_inference) switch_to_inference(call_, arguments_);
+    if (walk.may_be_training) choose_mode(call_, arguments_);
+    walk.empty_state.correct_arguments(call_);
   }
 
   Objects run() {
     const Signature& signature = *call_.signature;
-    if (signature.op_type.starts_with("as_strided") && !fills_its_storage(*arguments_.at(0))) {
-      decline("it reads the storage of a tensor whose layout is not known. Call it on `x.contiguous().clone()`");
-    }
+    if (signature.op_type.starts_with("as_strided")) count_offset_from_first_element();
     Objects written;
     for (std::size_t index = 0; index < std::min(arguments_.size(), signature.inputs.size()); ++index) {
       if (signature.inputs[index].is_written) written.push_back(arguments_[index]);
@@ -139,6 +142,17 @@ class Operator {
   }
 
  private:
+  /// The rules for `as_strided` index the tensor's elements, where PyTorch indexes its storage.
+  void count_offset_from_first_element() {
+    Object& self = *arguments_.at(0);
+    const std::int64_t start = self.base().storage_offset;
+    const Val offset = call_["storage_offset"];
+    const bool is_shifted = start != 0 && !offset.is_none();
+    if (!fills_its_storage(self) || (is_shifted && !(offset >= start).is(1)))
+      decline("it reads the storage of a tensor whose layout is not known. Call it on `x.contiguous().clone()`");
+    if (is_shifted) call_.arguments[call_.signature->input_index("storage_offset").value()] = offset - start;
+  }
+
   Vals lower(const Call& call) {
     Builder& builder = walk_->builder();
     Vals results = builder.lower(call);
@@ -155,13 +169,15 @@ class Operator {
     Vals results = lower(call_);
     if (node_->attribute("writes") != nullptr) decline("it may write in place, which no rule can express");
     check_declared(call_, results);
+    walk_->empty_state.correct_results(*node_, call_, results);
     Objects made;
     for (const Val result : results)
       made.push_back(&result_object(walk_->heap, call_, arguments_, made.size(), result));
     if (made.size() == 1 && made[0]->has_known_items() && node_->outputs().size() > 1) made = made[0]->state.items;
     for (const Value* output : node_->outputs()) describe(*output, made);
-    const bool updates_nothing = call_["training"].is(0) || call_["observer_on"].is(0);
-    for (Object* target : updates_nothing ? Objects() : written) {
+    if (update_running_statistics(*walk_, call_, arguments_) || call_["training"].is(0) || call_["observer_on"].is(0))
+      return made;
+    for (Object* target : written) {
       if (target->has_known_items()) decline("it writes to each tensor of a list");
       if (target->kind != Object::Kind::tensor) continue;
       write(*walk_, *target,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/ops/views.hpp"
+#include "passes/lower/functionalize.hpp"
 
 namespace suture::lowering {
 namespace {
@@ -66,11 +67,15 @@ Layout layout_of_new(const Call& call, const Objects& arguments) {
 }
 
 Object& view_of(Heap& heap, Object& parent, const Call& call, std::optional<std::size_t> item, Val result) {
-  const auto view = std::make_shared<const View>(View{&parent, call, item, result.is_same(call[0])});
+  const bool is_identity = result.is_same(call[0]);
+  View view{&parent, call, item, is_identity, (parent.view ? parent.view->depth : 0) + (is_identity ? 0 : 1)};
+  const Layout layout = layout_of_view(view, result);
+  view = shortened(heap, std::move(view), result);
+  const Val viewed = view.parent->state.value;
   return heap.add({.kind = Object::Kind::tensor,
-                   .state = {.value = result, .viewed = parent.state.value},
-                   .view = view,
-                   .layout = layout_of_view(*view, result)});
+                   .state = {.value = result, .viewed = viewed},
+                   .view = std::make_shared<const View>(std::move(view)),
+                   .layout = layout});
 }
 
 /// The tensors in an object: itself, or its items.

@@ -1,8 +1,11 @@
 #include "passes/lower/walk.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "analysis/shapes/infer.hpp"
+#include "formats/placeholders/weight_storage.hpp"
 #include "ir/clone.hpp"
 #include "ir/placeholder.hpp"
 #include "passes/lower/example.hpp"
@@ -41,10 +44,15 @@ constexpr std::string_view no_rule = "no rule lowers it";
 
 }  // namespace
 
+Object* Walk::find(const Value* value) const {
+  const auto found = objects_.find(value);
+  return found == objects_.end() ? nullptr : &found->second->current();
+}
+
 Object& Walk::object(const Value* value) {
   if (value == nullptr) return heap.add(Val());
-  auto found = objects_.find(value);
-  if (found == objects_.end()) {
+  Object* found = find(value);
+  if (found == nullptr) {
     // A sparse initializer, which lives in the annotations of the outermost graph.
     Graph* top = &builder_->graph();
     while (top->parent() != nullptr) top = top->parent();
@@ -52,9 +60,7 @@ Object& Walk::object(const Value* value) {
     undefined.type = value->type;
     return heap.add(Val::of(&undefined));
   }
-  Object* current = found->second;
-  while (current->state.successor != nullptr) current = current->state.successor;
-  return *current;
+  return *found;
 }
 
 Objects Walk::objects(std::span<Value* const> values) {
@@ -68,12 +74,29 @@ Object& Walk::add_initializer(const Value& initializer) {
   const bool is_split = is_complex(tensor.dtype());
   Value& copy = builder_->graph().add_initializer(initializer.name, is_split ? tensor.as_real() : tensor);
   copy.annotations = initializer.annotations;
-  const bool is_dense = tensor.file_range() || tensor.shape().size() < 2 || initializer.name.empty();
+  const std::optional<WeightStorage> storage = take_storage(copy);
+  const bool is_dense =
+      storage ? storage->is_contiguous : tensor.file_range() || tensor.shape().size() < 2 || initializer.name.empty();
   const Val value = is_split ? Val::of(&copy).as_complex() : Val::of(&copy);
   Object& made = heap.add(value, is_dense ? Object::Layout::contiguous : Object::Layout::unknown);
   made.is_weight = !initializer.name.empty();
+  if (storage) {
+    made.storage_offset = storage->offset;
+    link(made, *storages_.try_emplace(storage->number, &made).first->second);
+  }
   define(initializer, made);
   return made;
+}
+
+std::pair<Value*, Val> Walk::add_input(const std::string& name, Type type) {
+  const bool is_split = is_complex(type.dtype) && type.shape;
+  if (is_split) {
+    type.dtype = real_dtype(type.dtype);
+    type.shape->emplace_back(2);
+    note(fmt::format("The complex input {} is real, with a last axis of 2.", name));
+  }
+  Value& input = builder_->graph().add_input(name, std::move(type));
+  return {&input, is_split ? Val::of(&input).as_complex() : Val::of(&input)};
 }
 
 Objects Walk::run(const Graph& graph, const Objects& inputs) {
@@ -89,6 +112,7 @@ Objects Walk::run(const Graph& graph, const Objects& inputs) {
 }
 
 void Walk::run_nodes(const Graph& graph) {
+  const Heap::Checkpoint start = heap.checkpoint();
   for (const Node& node : graph) {
     builder_->node_name = node.name;
     builder_->origin = node.origin;
@@ -110,10 +134,14 @@ void Walk::run_nodes(const Graph& graph) {
     }
     for (const Value* output : node.outputs())
       define(*output, output->index() < results.size() ? *results[output->index()] : heap.add(Val()));
+    if (&graph == source_->graph.get() && node.signature().domain == "prim" && node.attribute("state") != nullptr)
+      on_attribute(node);
+    if (heap.checkpoint().changes != checkpoint.changes) heap.squash(start);
   }
 }
 
 Objects Walk::run_node(const Node& node) {
+  if (std::optional<Objects> results = run_on_untracked(*this, node)) return std::move(*results);
   if (node.is("If")) return run_if(*this, node);
   if (node.is("Loop")) return run_loop(*this, node);
   if (std::optional<Objects> results = run_container_operator(*this, node)) return std::move(*results);

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ir/model.hpp"
+#include "passes/lower/empty_state.hpp"
 #include "passes/lower/heap.hpp"
 #include "rewrite/builder/builder.hpp"
 
@@ -35,7 +36,14 @@ class Walk {
   Reasons reasons;
   /// What each node of the source was lowered as, for the report.
   std::unordered_map<const Node*, std::string> lowered;
-  bool is_for_inference = false;
+  EmptyState empty_state;
+  /// Called after each node that declares an attribute of the model.
+  std::function<void(const Node&)> on_attribute;
+  /// Whether the file was recorded in training mode, or does not say.
+  bool may_be_training = false;
+  /// How many Loops are being built, one inside the other.
+  int loop_depth = 0;
+  std::int64_t unrolled_iterations = 0;
 
   const Model& source() const { return *source_; }
   Builder& builder() const { return *builder_; }
@@ -43,12 +51,16 @@ class Walk {
   void define(const Value& value, Object& object) { objects_[&value] = &object; }
   /// Null gives None.
   Object& object(const Value* value);
+  /// Null if the value is null or not defined.
+  Object* find(const Value* value) const;
   Objects objects(std::span<Value* const> values);
 
   /// Runs a nested graph with the given inputs, and gives its outputs.
   Objects run(const Graph& graph, const Objects& inputs);
   void run_nodes(const Graph& graph);
   Object& add_initializer(const Value& initializer);
+  /// Adds a graph input. A complex one is stored as real, with a last axis of 2.
+  std::pair<Value*, Val> add_input(const std::string& name, Type type);
 
   /// Records why a placeholder of the new graph stays.
   void blame(Node& placeholder, const Vals& arguments, std::string reason);
@@ -66,6 +78,8 @@ class Walk {
   const Model* source_;
   Builder* builder_;
   std::unordered_map<const Value*, Object*> objects_;
+  /// The first weight in each storage.
+  std::unordered_map<std::int64_t, Object*> storages_;
 };
 
 // The parts of the walk. Each gives one object for each output of the node, or declines.
@@ -74,7 +88,12 @@ class Walk {
 Objects run_operator(Walk& walk, const Node& node);
 /// containers.cpp: nothing if the node is not about constants, lists, tuples, dicts or instances.
 std::optional<Objects> run_container_operator(Walk& walk, const Node& node);
+/// containers.cpp: skips a write to an untracked container, and declines a read of an untracked object.
+std::optional<Objects> run_on_untracked(Walk& walk, const Node& node);
+Object& get_attribute(Object& instance, const std::string& name);
+void set_attribute(Heap& heap, Object& instance, const std::string& name, Object& value);
 /// branches.cpp
+void note_dropped_check();
 Objects run_if(Walk& walk, const Node& node);
 /// loops.cpp
 Objects run_loop(Walk& walk, const Node& node);

@@ -10,6 +10,7 @@
 #include "support/fail.hpp"
 #include "support/process.hpp"
 #include "support/temporary_folder.hpp"
+#include "torchscript/written_constants.hpp"
 
 namespace suture {
 namespace {
@@ -72,6 +73,7 @@ Model load_torchscript(const std::string& path, Report& report) {
   restore_wrapped_numbers(*model.graph);
   mark_unknown_writers(*model.graph);
   model.graph->remove_unused_initializers();
+  name_written_constants(*model.graph);
   model.graph->output_slot(0).name.clear();
   return model;
 }

@@ -37,6 +37,14 @@ Tensor converted_to(Tensor tensor, DType dtype) {
   return is_floating(tensor.dtype()) && is_floating(dtype) ? tensor.cast(dtype) : tensor;
 }
 
+/// What stands for state that starts as None or as an empty tensor.
+Tensor smallest_zeros(const Type& type) {
+  Ints sizes;
+  for (const Dim size : type.shape.value_or(Shape{})) sizes.push_back(size.constant().value_or(0));
+  const auto count = element_count(Shape(sizes.begin(), sizes.end())).constant().value_or(0);
+  return Tensor::from_ints(DType::int64, sizes, Ints(count)).cast(type.dtype);
+}
+
 Ints squeezed(Ints shape) {
   std::erase(shape, 1);
   return shape;
@@ -78,7 +86,9 @@ void Checker::sort_inputs(const Graph& graph) {
     const auto input = by_next_name.find(graph.output_slot(index).name);
     const auto saved = input != by_next_name.end() ? reference_->saved_state(input->second->name) : std::nullopt;
     if (!saved) continue;
-    state_.push_back({input->second->name, converted_to(*saved, input->second->type.dtype)});
+    const Type& type = input->second->type;
+    state_.push_back(
+        {input->second->name, saved->element_count() == 0 ? smallest_zeros(type) : converted_to(*saved, type.dtype)});
     stateful.insert(input->second);
   }
   for (const Value* input : graph.inputs()) {

@@ -1,5 +1,7 @@
 #include "verify/original.hpp"
 
+#include "formats/placeholders/saved_attributes.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -93,6 +95,7 @@ std::vector<std::string> Original::untried_inputs(const std::vector<Port>& ports
 
 std::optional<Tensor> Original::saved_state(const std::string& name) const {
   const Graph& graph = *model_.graph;
+  if (std::optional<Tensor> attribute = saved_attribute(graph, name)) return attribute;
   const auto found = std::ranges::find(graph.initializers(), name, &Value::name);
   if (found == graph.initializers().end() || (is_onnx() && (*found)->is_graph_input())) return std::nullopt;
   return *(*found)->initializer();

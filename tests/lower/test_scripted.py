@@ -195,6 +195,71 @@ def test_sides_of_different_dtypes_are_refused():
     refuses((changes_dtype, POSITIVE), r"float32\[.*int64\[", route="script")
 
 
+def rows_sorted_into_two_lists(x):
+    high, low = [x[0] * 0], [x[0] * 0]
+    for row in range(x.size(0)):
+        side = high if bool(x[row].sum() > 0) else low
+        side.append(x[row])
+    return torch.stack(high)
+
+
+def item_set_in_the_picked_list(x):
+    first, second = [x, x], [x * 2, x * 2]
+    picked = first if x.size(0) > 2 else second
+    picked[0] = x + 100
+    return first[0] + second[0]
+
+
+def source_grows_after_the_pick(x):
+    first, second = [1], [2]
+    picked = first if x.size(0) > 2 else second
+    first.append(5)
+    return x + len(picked)
+
+
+def lists_swapped_by_a_loop(x):
+    first, second = [1], [2]
+    current, other = first, second
+    for _ in range(x.size(0)):
+        current, other = other, current
+    current.append(5)
+    return x + len(first)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [rows_sorted_into_two_lists, item_set_in_the_picked_list, source_grows_after_the_pick, lists_swapped_by_a_loop],
+)
+def test_a_list_that_may_have_changed_under_another_name_is_refused(function):
+    refuses((function, ("B", 4)), "changed under another name", r"test_scripted\.py:\d+", route="script")
+
+
+def grows_the_picked_list(x):
+    first, second = [x], [x * 2, x]
+    picked = first if x.sum() > 0 else second
+    picked.append(x + 1)
+    return torch.cat(picked)
+
+
+def none_on_one_side(x):
+    bias = x[0] if x.sum() > 0 else None
+    return x * 2 if bias is None else x + bias
+
+
+def test_a_branch_may_pick_a_list_or_none():
+    functions = grows_the_picked_list, none_on_one_side
+    check([(f, side) for f in functions for side in (POSITIVE, NEGATIVE)], route="script")
+
+
+def picks_a_string(x):
+    mode = "up" if x.sum() > 0 else "down"
+    return x + 1 if mode == "up" else x - 1
+
+
+def test_a_string_that_a_branch_picks_is_refused():
+    refuses((picks_a_string, POSITIVE), "one side of this branch", route="script")
+
+
 class WithOptions(torch.nn.Module):
     def forward(self, images: list[Tensor], bias: Tensor | None = None, scale: float = 2.0):
         total = torch.stack([image.sum() for image in images]) * scale

@@ -150,6 +150,63 @@ def test_what_cannot_be_decided_is_refused():
     refuses((overlapping, ("B", 4)), "overlap")
 
 
+def rotated(x):
+    result = torch.rot90(x)
+    result.reshape(-1).add_(1)
+    return result
+
+
+def quantiles(x):
+    result = torch.quantile(x, torch.tensor([0.0, 1.0]), dim=1)
+    result.contiguous().zero_()
+    return result
+
+
+def strided(x):
+    result = torch.empty_strided([3, 4], [1, 3]).fill_(1)
+    result.flatten().add_(x.sum())
+    return result
+
+
+@pytest.mark.parametrize("function", [rotated, quantiles, strided])
+def test_a_result_that_is_not_contiguous_is_not_taken_for_its_reshape(function):
+    refuses((function, ("B", 4)), "may or may not share storage", route="script")
+
+
+def test_dequantize_of_a_float_tensor_is_that_tensor():
+    def function(x):
+        y = x + 1
+        # TorchScript itself would drop the write as dead code if its result were not returned.
+        return y, y.dequantize().add_(1)
+
+    check((function, ("B", 4)), route="script")
+
+
+def test_a_right_rule_respects_a_write_through_any_view(tmp_path):
+    """The rule may not move the read of `t` past the write through `atleast_2d(t)`."""
+
+    def function(x):
+        t = x + 0.5
+        view = torch.atleast_2d(t)
+        gate = torch.sigmoid(t)
+        view.add_(10)
+        return torch.neg(gate) * view
+
+    (tmp_path / "r.rules").write_text("aten::neg(aten::sigmoid(x)) => -Sigmoid(x);")
+    check((function, (3,)), flags=["--rules", tmp_path / "r.rules"])
+
+
+def test_writes_along_a_long_chain_of_views_reach_the_base():
+    def function(x):
+        base = y = x.clone()
+        for step in range(40):
+            y = y.t() if step % 2 else y.t()[:, 1:].t().t()
+            y += 1
+        return base, y
+
+    check((function, (24, "N")))
+
+
 def test_an_undecidable_write_that_nothing_sees_is_fine():
     check((lambda x: (x + 1).t().reshape(-1).add_(1), ("B", 4)))
 
@@ -186,17 +243,3 @@ def test_a_buffer_that_keeps_state_becomes_an_input_and_an_output(kind, route, t
     for x in torch.arange(18.0).view(3, 2, 3):
         y, state = judge.run(opened, {"x": x.numpy(), "mean": state})
         np.testing.assert_allclose(y, eager(x), rtol=1e-6)
-
-
-@pytest.mark.parametrize("route", ["pt", "pt2"])
-def test_training_mode_is_exported_for_inference(route, tmp_path):
-    module = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.BatchNorm1d(3), torch.nn.Dropout())
-    x = torch.arange(12.0).view(4, 3)
-    if route == "pt":
-        torch.jit.trace(module, x, check_trace=False).save(model := tmp_path / "model.pt")
-    else:
-        torch.export.save(torch.export.export(module, (x,)), model := tmp_path / "model.pt2")
-    done = judge.suture("export", model, "-o", tmp_path / "out.onnx", "--input", "x")
-    assert "training mode" in done.stderr
-    expected = module.eval()(x).detach().numpy()
-    judge.compare(judge.session(tmp_path / "out.onnx"), {"x": x.numpy()}, [expected], 1e-5, 1e-6)

@@ -76,7 +76,7 @@ def test_a_sequence_length_that_only_torchscript_keeps():
 def test_an_exported_program_keeps_its_axes():
     model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Dropout())
     program = torch.export.export(model, PAIR[:1], dynamic_shapes=({0: Dim("n", min=2)},))
-    exported = export(program, input_names=["x"], dynamic_axes={"x": {0: "rows"}})
+    exported = export(program, input_names=["x"], dynamic_axes={"x": {0: "rows"}}, assume="inference")
     assert ports(exported.model.inputs) == {"x": ["rows", 4]}
     assert_matches(exported, model.eval(), torch.randn(7, 4))
 

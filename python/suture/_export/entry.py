@@ -82,7 +82,8 @@ def export(
         "simplify": bool(optimize and do_constant_folding and export_params and not keep_initializers_as_inputs),
         "rules": list(rules) if isinstance(rules, Iterator) else rules,
         "keep_placeholders": keep_placeholders,
-        "assume": assumed,
+        # A live model is captured in the mode that it is to be exported in. Only a program leaves that open.
+        "assume": assumed if isinstance(model, torch.export.ExportedProgram) else assumed | {"training"},
     }
     native_rules(conversion["rules"])  # A mistake in them is raised before the model is captured.
     given_inputs, given_outputs = options.names(input_names, "input_names"), options.names(output_names, "output_names")
@@ -97,7 +98,8 @@ def export(
         stack.enter_context(in_mode(module, mode))
         is_training = mode is not False and any(getattr(each, "training", False) for each in module.modules())
 
-        read = programs.subject_of if program else Subject.from_example
+        read_program = functools.partial(programs.subject_of, for_inference="inference" in assumed)
+        read = read_program if program else Subject.from_example
         try:
             subject = read(model, args, kwargs or {}, given_inputs, warnings)
         except UsageError:

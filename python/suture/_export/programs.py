@@ -21,9 +21,11 @@ def subject_of(
     kwargs: Mapping[str, Any],
     names: Sequence[str],
     warnings: list[str],
+    for_inference: bool,
 ) -> Subject:
     module = program.module()
-    _switch_to_inference(module)
+    if for_inference:
+        _switch_to_inference(module)
     positional, keywords = program.call_spec.in_spec.unflatten(fake_inputs(program))
     parameters = [name for name in signature_of(module).parameters if name not in keywords][: len(positional)]
     # Keywords keep the order that they were exported in, which is that of the graph's inputs.
@@ -66,7 +68,7 @@ def with_own_axes(program: torch.export.ExportedProgram, inputs: Sequence[Input]
 
 
 def _switch_to_inference(module: torch.fx.GraphModule) -> None:
-    """A program has no `eval()`. The engine turns off dropout and batch statistics, and so must the reference."""
+    """A program has no `eval()`. This turns off dropout and batch statistics in the reference, as lowering does."""
     for node in module.graph.nodes:
         schema = getattr(node.target, "_schema", None)
         names = [each.name for each in schema.arguments] if schema else []

@@ -72,6 +72,11 @@ Aliases::Aliases(const Graph& graph, ValueTest is_mutable) : is_mutable_(std::mo
   for (const Value* constant : graph.initializers()) group_of(*constant).is_constant = true;
 }
 
+Aliases::Aliases(const Graph& graph)
+    : Aliases(graph, [](const Value& value) {
+        return value.producer() == nullptr || !value.producer()->is("prim::Constant");
+      }) {}
+
 Aliases::Group& Aliases::group_of(const Value& value) {
   Group* group = &groups_[&value];
   while (group->parent != nullptr) {
@@ -155,8 +160,7 @@ std::unordered_set<const Node*> nodes_touched_by_writes(const Graph& graph) {
   });
   if (touched.empty()) return touched;
 
-  Aliases aliases(
-      graph, [](const Value& value) { return value.producer() == nullptr || !value.producer()->is("prim::Constant"); });
+  Aliases aliases(graph);
   // These have no schema to say what they write: an assignment to an attribute, or an unresolved overload.
   for (const Node* node : touched) {
     if (node->signature().family == Family::open) aliases.mark_written(node->input(0));

@@ -17,6 +17,8 @@ class Aliases {
 
   /// A value for which `is_mutable` is false, such as a number, shares storage with nothing.
   Aliases(const Graph& graph, ValueTest is_mutable);
+  /// For the placeholder form, in which all but a `prim::Constant` may be mutable.
+  explicit Aliases(const Graph& graph);
 
   /// Adds a node that was built after the analysis, with the nodes in it.
   void add(const Node& node);

@@ -121,6 +121,11 @@ std::optional<Tensor> SavedTensors::find(std::string_view key) const {
   return found == by_key_.end() ? std::nullopt : std::optional(tensor(*found->second, key));
 }
 
+std::optional<PickledTensor> SavedTensors::describe(std::string_view key) const {
+  const auto found = by_key_.find(key);
+  return found == by_key_.end() ? std::nullopt : std::optional(PickledTensor(*found->second));
+}
+
 Tensor SavedTensors::tensor(const Pickled& object, std::string_view name) const {
   const PickledTensor view(object);
   if (!view.dtype) {

@@ -40,6 +40,7 @@ class SavedTensors {
 
   /// The tensor under `key`, if there is such a key. Throws if it holds anything but a plain tensor.
   std::optional<Tensor> find(std::string_view key) const;
+  std::optional<PickledTensor> describe(std::string_view key) const;
   /// The one tensor that was saved. `name` is for messages.
   Tensor only(std::string_view name) const { return tensor(pickle_.root(), name); }
 

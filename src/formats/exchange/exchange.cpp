@@ -59,6 +59,10 @@ Value& add_weight(Node& position, const std::string& name, Tensor tensor) {
   return weight_node(position, name, {&position.graph().add_initializer("", std::move(tensor))}).output();
 }
 
+void set_storage(Value& weight, const WeightStorage& storage) {
+  weight.producer()->set_attribute("storage", Ints{storage.number, storage.offset, storage.is_contiguous ? 1 : 0});
+}
+
 void write_transcript(Model model, const Report& report, const std::string& path) {
   if (const int depth = depth_of(*model.graph); depth > max_graph_depth) {
     fail(Status::model,
@@ -76,8 +80,10 @@ Model read_transcript(const std::string& path, const std::string& torchscript_pa
   Graph& graph = *model.graph;
   for (Node& node : graph) {
     if (node.is(weight_operator)) {
-      node.output().replace_uses_with(
-          graph.add_initializer(node.attribute_or<std::string>("name", ""), weight_of(node, file)));
+      Value& weight = graph.add_initializer(node.attribute_or<std::string>("name", ""), weight_of(node, file));
+      if (const auto* storage = node.attribute<Ints>("storage"))
+        record_storage(weight, {storage->at(0), storage->at(1), storage->at(2) != 0});
+      node.output().replace_uses_with(weight);
       graph.erase(node);
     } else if (node.is(notes_operator)) {
       for (std::string& note : node.attribute_or<Strings>("notes", {})) report.note(std::move(note));

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/placeholders/weight_storage.hpp"
 #include "ir/model.hpp"
 #include "suture/report.hpp"
 
@@ -24,6 +25,8 @@ struct StoredTensor {
 // Each adds a node before `position` that `read_transcript` turns into an initializer. The name may be empty.
 Value& add_weight(Node& position, const std::string& name, const StoredTensor& tensor);
 Value& add_weight(Node& position, const std::string& name, Tensor tensor);
+/// For a result of `add_weight`.
+void set_storage(Value& weight, const WeightStorage& storage);
 
 void write_transcript(Model model, const Report& report, const std::string& path);
 Model read_transcript(const std::string& path, const std::string& torchscript_path, Report& report);

@@ -94,6 +94,23 @@ Tensor Archive::weight(const std::string& name) const {
   fail(Status::file, "{} is damaged: it lacks the weight {:?}. Fetch or save it again.", zip_.path(), name);
 }
 
+std::optional<WeightStorage> Archive::storage(const std::string& name) {
+  const auto in = [&](std::string path, std::int64_t offset) {
+    return WeightStorage{storage_numbers_.try_emplace(std::move(path), storage_numbers_.size()).first->second, offset};
+  };
+  for (const Index& index : indexes_) {
+    const auto entry = index.entries->find(name);
+    if (entry == index.entries->end() || entry->at("use_pickle").get<bool>()) continue;
+    return in(index.folder + text(entry->at("path_name")),
+              integer(entry->at("tensor_meta").at("storage_offset").at("as_int")));
+  }
+  for (const SavedTensors& saved : pickled_) {
+    if (const std::optional<PickledTensor> found = saved.describe(name))
+      return in(fmt::format("{}/{}", fmt::ptr(&saved), found->storage_key), found->offset);
+  }
+  return std::nullopt;
+}
+
 Tensor Archive::listed_weight(const std::string& name, const std::string& folder, const Json& entry) const {
   const FileRange storage = zip_.range(folder + text(entry.at("path_name")));
   if (entry.at("use_pickle").get<bool>()) return SavedTensors(storage).only(name);

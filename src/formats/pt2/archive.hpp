@@ -1,12 +1,15 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "formats/containers/saved_tensors.hpp"
 #include "formats/containers/zip.hpp"
+#include "formats/placeholders/weight_storage.hpp"
 #include "formats/pt2/schema.hpp"
 
 namespace suture::pt2 {
@@ -21,6 +24,8 @@ class Archive {
   const Json& program() const { return *program_; }
   /// A parameter, a buffer or a constant, by its path in the module.
   Tensor weight(const std::string& name) const;
+  /// Where that weight lies in its storage. Whether it is contiguous is left to the caller.
+  std::optional<WeightStorage> storage(const std::string& name);
 
  private:
   /// Lists weights that have a file each.
@@ -37,6 +42,7 @@ class Archive {
   std::unique_ptr<Json> program_;
   std::vector<Index> indexes_;
   std::deque<SavedTensors> pickled_;
+  std::map<std::string, std::int64_t> storage_numbers_;
 };
 
 }  // namespace suture::pt2

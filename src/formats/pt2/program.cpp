@@ -120,8 +120,10 @@ class ProgramReader {
     if (tied != neighbours.end()) return *(known = *tied);
     // A literal in the code has no name, and is never state.
     const bool is_literal = name.find("lifted_tensor_") != std::string::npos;
-    return *(known =
-                 neighbours.emplace_back(&model_.graph->add_initializer(is_literal ? "" : name, std::move(tensor))));
+    known = neighbours.emplace_back(&model_.graph->add_initializer(is_literal ? "" : name, tensor));
+    if (const auto storage = archive_.storage(name); storage && tensor.element_count() > 0)
+      record_storage(*known, {storage->number, storage->offset, range || tensor.element_count() == 1});
+    return *known;
   }
 
   std::vector<std::string> leaf_names() const {

@@ -14,18 +14,48 @@ const Names reshape{"_unsafe_view", "atleast_1d", "atleast_2d", "atleast_3d", "s
                     "unflatten",    "unsqueeze",  "view",       "view_as"};
 const Names reshape_or_copy{"flatten", "ravel", "reshape", "reshape_as"};
 const Names self_if_dense{"contiguous"};
-const Names self_if_idle{"alpha_dropout",   "conj_physical", "dropout", "feature_alpha_dropout",
-                         "feature_dropout", "sum_to_size",   "to",      "type_as"};
-const Names sometimes{"broadcast_tensors", "cartesian_prod", "einsum", "meshgrid", "to_dense"};
+const Names self_if_idle{"alpha_dropout",   "conj_physical", "dequantize", "dropout", "feature_alpha_dropout",
+                         "feature_dropout", "sum_to_size",   "to",         "type_as"};
+const Names sometimes{"broadcast_tensors", "cartesian_prod", "einsum", "histogramdd", "meshgrid", "to_dense"};
 
 const Names overlapping{"as_strided", "broadcast_to", "expand", "expand_as", "unfold"};
 
 const Names contiguous{"addmm",     "bmm",      "contiguous", "embedding", "layer_norm", "linear", "mm",
                        "new_empty", "new_full", "new_ones",   "new_zeros", "repeat",     "reshape"};
-/// Each also stands for the names that continue it with an underscore, as `fft` does for `fft_rfft`.
-const Names unknown_strides{"argwhere", "cholesky", "einsum", "fft",    "gru",       "index",     "inverse",
-                            "linalg",   "lstm",     "lu",     "matmul", "nonzero",   "pinverse",  "qr",
-                            "rnn",      "scaled",   "stft",   "svd",    "tensordot", "triangular"};
+/// Each also stands for its family: `fft` does for `fft_rfft` and `_fft_r2c`.
+const Names unknown_strides{"argwhere",
+                            "cholesky",
+                            "einsum",
+                            "empty_permuted",
+                            "empty_strided",
+                            "fft",
+                            "geqrf",
+                            "gru",
+                            "index",
+                            "inverse",
+                            "linalg",
+                            "lstm",
+                            "lu",
+                            "matmul",
+                            "nanquantile",
+                            "new_empty_strided",
+                            "nonzero",
+                            "ormqr",
+                            "pinverse",
+                            "qr",
+                            "quantile",
+                            "rnn",
+                            "rot90",
+                            "scaled",
+                            "stft",
+                            "svd",
+                            "tensordot",
+                            "triangular"};
+
+std::string_view family_of(std::string_view name) {
+  if (name.starts_with('_')) name.remove_prefix(1);
+  return name.substr(0, name.find('_'));
+}
 
 }  // namespace
 
@@ -46,7 +76,7 @@ ResultStrides result_strides(const Signature& signature) {
   const std::string_view name = signature.op_type;
   if (signature.domain != "aten") return ResultStrides::unknown;
   if (contiguous.contains(name)) return ResultStrides::contiguous;
-  const bool is_unknown = unknown_strides.contains(name) || unknown_strides.contains(name.substr(0, name.find('_')));
+  const bool is_unknown = unknown_strides.contains(name) || unknown_strides.contains(family_of(name));
   return is_unknown ? ResultStrides::unknown : ResultStrides::like_arguments;
 }
 

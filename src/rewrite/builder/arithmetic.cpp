@@ -36,6 +36,9 @@ Val arithmetic(std::string_view name, Val a, Val b, OnReals on_reals, OnDims on_
 /// Equality of things that are not tensors, where it is known.
 std::optional<Val> compare_others(Val a, Val b) {
   using Kind = Val::Kind;
+  const auto is_untyped = [](Val value) { return value.is_tensor() && value.type().kind == Type::Kind::unknown; };
+  if ((a.is_string() && is_untyped(b)) || (b.is_string() && is_untyped(a)))
+    decline("it compares a string that is known only at run time");
   if (a.is_none() || b.is_none() || a.is_string() || b.is_string()) return a.is_same(b);
   if (a.kind() == Kind::dtype || b.kind() == Kind::dtype)
     return a.kind() == b.kind() ? a.is_same(b) : a.integer() == b.integer();

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "rewrite/builder/builder.hpp"
+#include "rewrite/builder/list_limit.hpp"
 #include "rewrite/builder/shaping.hpp"
 
 namespace suture {
@@ -62,7 +63,9 @@ Val::Val(const std::string& text) : Val(keep({.kind = Kind::string, .literal = t
 Val::Val(DType dtype) : Val(keep({.kind = Kind::dtype, .literal = dtype})) {}
 Val::Val(const Ints& values) : Val(Vals(values.begin(), values.end())) {}
 Val::Val(const Reals& values) : Val(Vals(values.begin(), values.end())) {}
-Val::Val(const Vals& items) : Val(keep({.kind = Kind::list, .items = items})) {}
+Val::Val(const Vals& items) : Val(keep({.kind = Kind::list, .items = items})) {
+  require_list_within_limit(items.size());
+}
 
 Val::Val(const Tensor& tensor) {
   const bool complex = suture::is_complex(tensor.dtype());

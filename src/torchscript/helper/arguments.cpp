@@ -121,8 +121,13 @@ std::vector<Argument> arguments_of(const Script& script) {
       }
     }
     const std::optional<Object>& fallback = parameter.fallback;
+    if (argument && fallback && argument->kind == Kind::tensor) {
+      argument->kind = Kind::optional;
+      argument->type = Type::optional(argument->type);
+    }
     const bool can_be_left_out =
-        argument && fallback && argument->kind == (is_none(*fallback) ? Kind::optional : Kind::number);
+        argument && fallback &&
+        (argument->kind == Kind::optional || (argument->kind == Kind::number && !is_none(*fallback)));
     if (fallback && !can_be_left_out) argument = Argument{Kind::fixed, parameter.name, parameter.annotation};
     if (!argument) {
       fail(Status::model,

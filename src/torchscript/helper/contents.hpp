@@ -41,8 +41,10 @@ inline Value& get_attribute(Node& position, Value& object, const std::string& na
   return node.output();
 }
 
-inline void set_attribute(Node& position, Value& object, const std::string& name, Value& value) {
-  add(position, "prim::SetAttr", {&object, &value}, 0).set_attribute("name", name);
+inline Node& set_attribute(Node& position, Value& object, const std::string& name, Value& value) {
+  Node& node = add(position, "prim::SetAttr", {&object, &value}, 0);
+  node.set_attribute("name", name);
+  return node;
 }
 
 /// What the file holds besides code: constants, weights and the tree of modules. All of it goes before `start`.
@@ -56,10 +58,6 @@ class Contents {
     std::string path;
     Value* value;
     std::map<std::string, Value*> attributes;
-    /// Those that are certain to have been assigned by now.
-    std::set<std::string> overwritten;
-    /// Those that may be read before they are assigned.
-    std::set<std::string> read_first;
 
     bool is_module() const { return object.kind == Handle::Kind::module; }
   };
@@ -102,34 +100,25 @@ class Contents {
 
   /// The value that an attribute has in the file, or in evaluation mode.
   Value& saved(Instance& owner, const std::string& name) {
-    if (!owner.attributes.contains(name)) {
-      const bool is_mode = name == "training" && owner.is_module();
-      reads_mode |= is_mode;
-      owner.attributes[name] =
-          &constant(start_, is_mode ? Object(false) : torch_.attribute(owner.object, name), dotted(owner.path, name));
-    }
-    return *owner.attributes[name];
+    if (owner.attributes.contains(name)) return *owner.attributes[name];
+    const bool is_mode = name == "training" && owner.is_module();
+    reads_mode |= is_mode;
+    const Object value = is_mode ? Object(false) : torch_.attribute(owner.object, name);
+    Value& made = constant(start_, value, dotted(owner.path, name));
+    // A call may change a container without assigning the attribute.
+    if ((is_sequence(value) || is(Handle::Kind::dict, value)) && !is_assigned(owner, name))
+      made.producer()->set_attribute("state", dotted(owner.path, name));
+    return *(owner.attributes[name] = &made);
   }
 
-  /// Writes back the tensors that a call leaves for the next one, and finds the objects that escape.
-  void finish(Node& end, Report& report) {
+  /// Finds the objects that escape, and removes those that are not needed.
+  void finish() {
     const auto is_access = [](const Use& use) {
       return use.index == 0 && (use.user->is("prim::GetAttr") || use.user->is("prim::SetAttr"));
     };
     for (const Instance& owner : instances_) {
-      const bool escapes = !std::ranges::all_of(owner.value->uses(), is_access);
-      if (escapes) variables_.escaped.insert(owner.address);
-      for (const auto& [name, initial] : owner.attributes) {
-        if (!is_assigned(owner, name) || !(escapes || owner.read_first.contains(name))) continue;
-        if (is_tensor(torch_.attribute(owner.object, name))) {
-          PlaceholderWriter(end).node("aten::copy_", "", {initial, &get_attribute(end, *owner.value, name)});
-        } else {
-          report.note(fmt::format(
-              "The model assigns its attribute {}, which is no tensor: every run starts from the saved value.",
-              dotted(owner.path, name)));
-        }
-      }
-      if (owner.value->uses().empty()) end.graph().erase(*owner.value->producer());
+      if (!std::ranges::all_of(owner.value->uses(), is_access)) variables_.escaped.insert(owner.address);
+      if (owner.value->uses().empty()) start_.graph().erase(*owner.value->producer());
     }
   }
 
@@ -159,6 +148,7 @@ class Contents {
     const std::int64_t address = torch_.address_of(object);
     if (const auto known = by_address_.find(address); known != by_address_.end()) return *known->second;
     Value& value = add(start_, "prim::CreateObject", {}).output();
+    value.producer()->set_attribute("state", path);
     Instance& made = instances_.emplace_back(Instance{object, address, torch_.class_of(object), path, &value});
     by_address_[address] = by_value_[&value] = &made;
     std::vector<std::string> names = torch_.attribute_names(object);
@@ -166,11 +156,8 @@ class Contents {
     std::ranges::sort(names);
     for (const std::string& name : names) {
       if (!is_assigned(made, name) && !variables_.escaped.contains(address)) continue;
-      Value* initial = &saved(made, name);
-      // The old tensor must keep its contents when the new one is written back.
-      if (is_assigned(made, name) && is_tensor(torch_.attribute(object, name)))
-        initial = &PlaceholderWriter(start_).node("aten::clone", "", {initial}).output();
-      set_attribute(start_, value, name, *initial);
+      Node& first = set_attribute(start_, value, name, saved(made, name));
+      if (is_assigned(made, name)) first.set_attribute("state", dotted(path, name));
     }
     return made;
   }
@@ -183,6 +170,9 @@ class Contents {
     const auto stored = script_.stored(memory);
     value = stored ? &exchange::add_weight(start_, name, *stored)
                    : &exchange::add_weight(start_, name, kernels_.view(tensor));
+    if (std::ranges::count(memory.shape, 0) > 0) return *value;
+    const std::int64_t number = storages_.try_emplace(memory.storage, std::ssize(storages_)).first->second;
+    exchange::set_storage(*value, {number, memory.offset, is_contiguous(memory)});
     return *value;
   }
 
@@ -233,6 +223,7 @@ class Contents {
   std::unordered_map<const Value*, Instance*> by_value_;
   /// Each tensor is kept, so that no other comes to lie at its address.
   std::map<std::tuple<const char*, std::int64_t, std::int64_t, Ints, Ints>, std::pair<Object, Value*>> weights_;
+  std::unordered_map<const char*, std::int64_t> storages_;
 };
 
 }  // namespace suture::libtorch

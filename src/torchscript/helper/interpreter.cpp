@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <set>
 
 #include "ir/clone.hpp"
 #include "ir/placeholder.hpp"
@@ -74,6 +75,9 @@ class Interpreter {
   Objects run_body(const Graph& graph, const Objects& inputs = {}) {
     for (std::size_t index = 0; index < inputs.size(); ++index) values_[graph.inputs().at(index)] = inputs[index];
     for (const Node& node : graph) {
+      // The attributes of the model are set up once, and keep what each call leaves in them.
+      if (node.signature().domain == "prim" && node.attribute("state") != nullptr && !initialized_.insert(&node).second)
+        continue;
       const Objects results = run_naming_node(node);
       for (const Value* output : node.outputs()) {
         const Object& result = values_[output] =
@@ -212,6 +216,7 @@ class Interpreter {
   bool gives_all_;
   bool in_float64_;
   std::unordered_map<const Value*, Object> values_;
+  std::set<const Node*> initialized_;
   std::map<const Node*, Session> sessions_;
   Tensors all_;
 };

@@ -51,6 +51,14 @@ Objects numbers_in(const Tensor& tensor) {
   return numbers;
 }
 
+bool is_contiguous(const Memory& memory) {
+  std::int64_t expected = 1;
+  for (std::size_t axis = memory.shape.size(); axis-- > 0; expected *= memory.shape[axis]) {
+    if (memory.shape[axis] != 1 && memory.strides[axis] != expected) return false;
+  }
+  return true;
+}
+
 DType dtype_of(const Memory& memory) {
   const std::optional<DType> dtype = dtype_from_torch(memory.scalar_type);
   if (!dtype) fail(Status::model, "ONNX has no dtype for a tensor of {}", memory.dtype_name);

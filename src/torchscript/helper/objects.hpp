@@ -20,6 +20,7 @@ Tensor number_as_tensor(const Object& number);
 /// The elements in row-major order, as Python numbers.
 Objects numbers_in(const Tensor& tensor);
 
+bool is_contiguous(const Memory& memory);
 /// Throws if ONNX has none for it.
 DType dtype_of(const Memory& memory);
 

@@ -61,15 +61,15 @@ class Transcriber {
     Values inputs{&contents_.constant(start_, script_.module())};
     for (const Argument& argument : arguments_of(script_)) inputs.push_back(&input(argument));
     graph.add_output(*call(torch.class_of(script_.module()) + "." + script_.entry(), inputs, Frame{}, graph).at(0));
-    contents_.finish(graph.exit(), report_);
+    contents_.finish();
     graph.erase(start_);
 
     if (std::ranges::count(torch.attribute_names(script_.module()), "training") > 0 &&
         std::get<bool>(torch.attribute(script_.module(), "training"))) {
       if (contents_.reads_mode)
-        report_.note("The module was saved in training mode; it is exported in evaluation mode.");
-      if (!contents_.reads_mode || !script_.examples().empty())
-        model_.annotations.metadata.emplace_back("suture.training", "1");
+        report_.note("The module was saved in training mode. It is exported as it runs after eval().");
+      // Only a trace has lost which of its calls depend on the mode.
+      if (!script_.examples().empty()) model_.annotations.metadata.emplace_back("suture.training", "1");
     }
     return std::move(model_);
   }
@@ -108,9 +108,21 @@ class Transcriber {
       const std::int64_t item_type = dtype == DType::int64 ? 0 : dtype == DType::float64 ? 1 : 2;
       return add(end, "prim::tolist", {&value, &write.integer(1), &write.integer(item_type)}).output();
     }
+    if (argument.kind == Kind::optional && argument.fallback && !is_none(*argument.fallback))
+      return value_or(value, contents_.constant(end, *argument.fallback));
     if (argument.kind != Kind::number) return value;
     if (argument.fallback) value.set_initializer(number_as_tensor(*argument.fallback).cast(argument.type.dtype));
     return write.node("aten::item", "", {&value}).output();
+  }
+
+  /// `fallback if value is None else value`
+  Value& value_or(Value& value, Value& fallback) const {
+    Graph& graph = *model_.graph;
+    Value& is_absent = add(graph.exit(), "aten::__is__", {&value, &PlaceholderWriter(graph.exit()).none()}).output();
+    Node& choice = graph.append(*onnx_signature("If"), {&is_absent});
+    choice.add_subgraph("then_branch", std::make_unique<Graph>(&graph)).add_output(fallback);
+    choice.add_subgraph("else_branch", std::make_unique<Graph>(&graph)).add_output(value);
+    return choice.output();
   }
 
   Values call(const std::string& function, const Values& inputs, const Frame& caller, Graph& into) {
@@ -237,7 +249,6 @@ class Transcriber {
 
   Value& read_attribute(Value& object, const std::string& name, Graph& into) {
     Contents::Instance* owner = contents_.instance_in(&object);
-    if (owner != nullptr && !owner->overwritten.contains(name)) owner->read_first.insert(name);
     const bool is_saved = owner != nullptr && !contents_.is_assigned(*owner, name);
     return is_saved ? contents_.saved(*owner, name) : get_attribute(into.exit(), object, name);
   }
@@ -247,7 +258,6 @@ class Transcriber {
     const Node* maker = inputs[0]->producer();
     if (Contents::Instance* owner = contents_.instance_in(inputs[0])) {
       variables_.assigned.emplace(owner->address, name);
-      if (into.parent() == nullptr) owner->overwritten.insert(name);
     } else if (maker == nullptr || !maker->is("prim::CreateObject")) {
       variables_.assigned_in_class.emplace(node.receiver, name);
     }
