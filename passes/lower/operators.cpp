@@ -11,6 +11,7 @@
 #include "passes/lower/training_mode.hpp"
 #include "rewrite/builder/onnx_call.hpp"
 #include "rewrite/builder/torch_call.hpp"
+#include "passes/lower/aten/squeeze.hpp"
 
 namespace suture::lowering {
 namespace {
@@ -126,6 +127,7 @@ class Operator {
     add_expectations(node, call_);
     if (walk.may_be_training) choose_mode(call_, arguments_);
     walk.empty_state.correct_arguments(call_);
+    if (call_.is("aten::squeeze")) mark_if_readers_ignore_batch(node, call_);
   }
 
   Objects run() {
@@ -136,6 +138,7 @@ class Operator {
       if (signature.inputs[index].is_written) written.push_back(arguments_[index]);
     }
     const bool writes_results = !signature.outputs.empty() && signature.outputs[0].is_written;
+    if (call_.is("quantized::relu6") && call_["inplace"].is(1)) return run_in_place({arguments_.at(0)});
     if (signature.op_type == "requires_grad_") return written;
     if (reviewing.contains(signature.op_type)) return review();
     return writes_results ? run_in_place(written) : run_pure(written);

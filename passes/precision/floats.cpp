@@ -6,21 +6,21 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+#include <functional>
 #include <ranges>
 
 #include "diagnostics/faults.hpp"
 #include "ir/bodies.hpp"
-#include "ir/ops/traits.hpp"
 #include "passes/edit/lookup.hpp"
 #include "passes/precision/recast.hpp"
 #include "support/fail.hpp"
+#include "ir/ops/traits.hpp"
+#include "passes/precision/magnitudes.hpp"
 
 namespace suture::editing {
 namespace {
 
 constexpr double largest_half = 65504;
-constexpr double smallest_half = 0x1p-24;
 
 /// `*` in the pattern stands for any text.
 bool matches(std::string_view pattern, std::string_view text) {
@@ -91,53 +91,25 @@ bool is_summed_square(const Node& node) {
          std::ranges::all_of(node.output().uses(), [](const Use& use) { return is_sum(*use.user); });
 }
 
-bool is_bias(const Use& use) {
-  const Node& user = *use.user;
-  return user.is("Add") || (use.index == 2 && has_trait(user, trait::linear_layer));
+/// Whether a small error in a large input changes the result entirely.
+bool is_periodic(const Node& node) {
+  return node.is("Sin") || node.is("Cos") || node.is("Tan") || node.is("Mod") || node.is("Floor") || node.is("Ceil") ||
+         node.is("Round") || (node.is("Cast") && is_integer(node.output().type.dtype));
 }
 
-/// What becomes of a weight in float16.
-enum class Fit : std::uint8_t {
-  fits,
-  /// Its extremes mean "as far as it goes", like the fill of an attention mask, or "not quite 0", like an epsilon.
-  saturates,
-  overflows,
-  vanishes,
-};
-
-Fit fit_of(const Value& weight) {
-  Fit fit = Fit::fits;
-  double largest = 0;
-  for (const double number : held_by(weight)->reals()) {
-    if (!std::isfinite(number)) continue;
-    largest = std::max(largest, std::abs(number));
-    if (overflows_float16(number)) return Fit::overflows;
-    if (std::abs(number) > largest_half) fit = Fit::saturates;
-  }
-  // Below this, fewer than four bits are left.
-  if (largest == 0 || largest >= 8 * smallest_half) return fit;
-  const std::vector<Use>& uses = weight.uses();
-  const auto guards = [](const Use& use) { return is_guard(*use.user); };
-  if (held_by(weight)->element_count() == 1 && std::ranges::all_of(uses, guards)) return Fit::saturates;
-  return std::ranges::all_of(uses, is_bias) ? Fit::fits : Fit::vanishes;
-}
-
-Fit fit_in_float32(const Value& weight) {
-  if (weight.type.dtype != DType::float64) return Fit::fits;
-  double largest = 0;
-  for (const double number : held_by(weight)->reals()) {
-    if (std::isfinite(number)) largest = std::max(largest, std::abs(number));
-  }
-  if (largest > std::numeric_limits<float>::max()) return Fit::overflows;
-  return largest != 0 && largest < std::numeric_limits<float>::min() ? Fit::vanishes : Fit::fits;
+/// Whether it mixes features. A product over an axis of size 1, as of positions and frequencies, does not.
+bool is_layer(const Node& node) {
+  const Value* first = node.input(0);
+  if (node.is("MatMul") && first != nullptr && first->type.shape && !first->type.shape->empty())
+    return first->type.shape->back() != 1;
+  return has_trait(node, trait::sums_products | trait::recurrent) || !node.subgraphs().empty();
 }
 
 Tensor saturated(const Tensor& tensor) {
   return Tensor::deferred(DType::float16, tensor.shape(), [tensor] {
     Reals numbers = tensor.reals();
     for (double& number : numbers) {
-      if (std::isfinite(number) && number != 0)
-        number = std::copysign(std::clamp(std::abs(number), smallest_half, largest_half), number);
+      if (std::isfinite(number)) number = std::max(number, -largest_half);
     }
     return Tensor::from_reals(DType::float16, tensor.shape(), numbers).bytes();
   });
@@ -164,6 +136,7 @@ class FloatConversion {
     walk(editor_.graph(), [&](Node& node) { choose(node); });
     if (recast_.to == DType::float16) {
       spare_size_arithmetic();
+      spare_angles();
       spare_variances();
     }
     spare_readers_of_extremes();
@@ -175,6 +148,11 @@ class FloatConversion {
  private:
   void choose(const Node& node) {
     order_.push_back(&node);
+    if (is_layer(node) || std::ranges::any_of(node.inputs(), [&](const Value* input) { return features_.contains(input); })) {
+      for (const Value* output : node.outputs()) {
+        if (is_floating(output->type.dtype)) features_.insert(output);
+      }
+    }
     const Node* owner = node.graph().owner();
     if (is_excepted(node, edit_.exceptions) || (owner != nullptr && excepted_.contains(owner))) {
       excepted_.insert(&node);
@@ -216,6 +194,19 @@ class FloatConversion {
     }
   }
 
+  /// Positions, time steps and coordinates need more digits than float16 has. What is computed from them before any
+  /// layer stays as it is, as far as the sine or the rounding that it leads to.
+  void spare_angles() {
+    std::unordered_set<const Node*> kept;
+    for (const Node* node : order_ | std::views::reverse) {
+      if (!kept.contains(node) && (!is_periodic(*node) || features_.contains(node->input(0)))) continue;
+      recast_.nodes.erase(node);
+      for (const Value* input : node->inputs()) {
+        if (input != nullptr && is_floating(input->type.dtype)) kept.insert(input->producer());
+      }
+    }
+  }
+
   /// A normalization that is spelt out squares its input, which overflows from 256 on. It stays as far as the root.
   void spare_variances() {
     std::unordered_set<const Node*> squared;
@@ -232,24 +223,55 @@ class FloatConversion {
     }
   }
 
+  /// Whether the weight's large numbers are all negative, and are only added to the scores of a softmax.
+  bool is_mask(const Value& weight) const {
+    std::vector<const Value*> pending{&weight};
+    std::unordered_set<const Node*> seen;
+    while (!pending.empty()) {
+      const Value& value = *pending.back();
+      pending.pop_back();
+      for (const Use& use : value.uses()) {
+        const Node& user = *use.user;
+        if (has_trait(user, trait::reads_shape) || user.is("Softmax")) continue;
+        const bool scales_by_flags = user.is("Mul") && !features_.contains(user.input(1 - use.index));
+        const bool passes_on = scales_by_flags || user.is("Add") || user.is("Trilu") || user.is("Cast") ||
+                               has_trait(user, trait::moves_data | trait::picks_from_any);
+        if (!passes_on || !recast_.nodes.contains(&user)) return false;
+        if (seen.insert(&user).second) std::ranges::copy(user.outputs(), std::back_inserter(pending));
+      }
+    }
+    const Reals numbers = held_by(weight)->reals();
+    const auto is_large = [](double number) { return std::isfinite(number) && number > largest_half; };
+    return std::ranges::none_of(numbers, is_large) && std::ranges::any_of(numbers, is_large, std::negate{});
+  }
+
+  /// A constant that the new dtype cannot hold keeps its own, and so does all that it pushes out of range.
   void spare_readers_of_extremes() {
+    Magnitudes magnitudes(recast_.to);
     const auto examine = [&](const Value* weight) {
       if (held_by(*weight) == nullptr || !recast_.applies_to(weight->type)) return;
-      if (std::ranges::none_of(weight->uses(), [&](const Use& use) { return recast_.is_wanted_by(use); })) return;
-      const Fit fit = recast_.to == DType::float16 ? fit_of(*weight) : fit_in_float32(*weight);
-      if (fit == Fit::saturates) {
+      if (recast_.to == DType::float32 && weight->type.dtype != DType::float64) return;
+      if (recast_.to == DType::float16 && is_mask(*weight)) {
         saturating_.insert(weight);
-        spare("Mask values and epsilons beyond the range of float16 were set to its limits", weight->name);
-      } else if (fit != Fit::fits) {
-        recast_.nodes.erase(weight->producer());
-        for (const Use& use : weight->uses()) recast_.nodes.erase(use.user);
-        spare(fmt::format("These weights {} in {}, so they and their readers keep their dtype",
-                          fit == Fit::overflows ? "overflow" : "vanish", recast_.to),
-              weight->name);
+        return spare("Mask values before a softmax were set to the limit of float16", weight->name);
       }
+      magnitudes.add_constant(*weight);
+      if (!magnitudes.is_out_of_range(weight)) return;
+      spare(fmt::format("These weights {} in {}, so they and their readers keep their dtype",
+                        largest_in(*held_by(*weight)) > 1 ? "overflow" : "vanish", recast_.to),
+            weight->name);
+    };
+    const auto has_extremes = [&](std::span<Value* const> values) {
+      return std::ranges::any_of(values, [&](const Value* value) { return magnitudes.is_out_of_range(value); });
     };
     walk_graphs(editor_.graph(), [&](const Graph& graph) { std::ranges::for_each(graph.initializers(), examine); });
-    for (const Node* node : order_) std::ranges::for_each(node->outputs(), examine);
+    for (const Node* node : order_) {
+      std::ranges::for_each(node->outputs(), examine);
+      magnitudes.add_results(*node);
+      if (node->next() == nullptr && node->graph().owner() != nullptr) magnitudes.add_results(node->graph().exit());
+    }
+    std::erase_if(recast_.nodes, [&](const Node* node) { return has_extremes(node->inputs()) || has_extremes(node->outputs()); });
+    std::erase_if(recast_.outputs, [&](std::size_t index) { return magnitudes.is_scaled_out_of_range(editor_.graph().outputs()[index]); });
     recast_.convert = [this](const Value& weight) {
       return saturating_.contains(&weight) ? saturated(*held_by(weight)) : held_by(weight)->cast(recast_.to);
     };
@@ -279,6 +301,8 @@ class FloatConversion {
   Recast recast_;
   std::vector<const Node*> order_;
   std::unordered_set<const Node*> excepted_;
+  /// The floats that have passed through a layer.
+  std::unordered_set<const Value*> features_;
   std::unordered_set<const Value*> saturating_;
   /// The names to note, by reason.
   std::map<std::string, std::vector<std::string>> spared_;

@@ -11,7 +11,6 @@ namespace {
 enum Reduction : std::uint8_t { no_reduction, mean, sum };
 
 Val reduced(Val loss, Val reduction) { return op("core::reduce_loss", {loss, reduction}); }
-Val widened(Val x) { return x.to(compute_dtype(x.dtype())); }
 Val pick(Val x, std::int64_t axis, Val indices) { return op("GatherElements", {x, indices}, {{"axis", axis}}); }
 
 std::int64_t class_axis(Val scores) { return scores.rank() > 1 ? 1 : 0; }

@@ -1,6 +1,7 @@
 #include "passes/lower/aten/matrices.hpp"
 
 #include "rewrite/builder/builder.hpp"
+#include "rewrite/builder/guards.hpp"
 
 namespace suture {
 namespace {
@@ -100,8 +101,8 @@ bool holds_vectors(const Call& call) {
         "only the sizes at run time tell whether the right-hand side holds vectors or matrices; give it as many "
         "axes as the left, or give equal sizes the same name");
   }
-  note(std::string("The right-hand side of a solver is taken to hold ") + (*captured ? "vectors" : "matrices") +
-       " at every size, as it did when the model was captured.");
+  stop_unless((list(b.sizes()) == list(sublist(a.sizes(), 0, -1))) == *captured,
+              "at these sizes a solver would take vectors for matrices, or matrices for vectors");
   return *captured;
 }
 

@@ -10,7 +10,6 @@
 namespace suture {
 namespace {
 
-Val widened(Val x) { return x.to(compute_dtype(x.dtype())); }
 
 Val inverse_root(Val x) { return op("Reciprocal", {op("Sqrt", {x})}); }
 
@@ -55,6 +54,12 @@ Val apply_running_statistics(const Call& call) {
   const Val x = call["input"];
   if (call["running_mean"].is_none()) decline("it has neither running statistics nor those of the batch");
   const DType dtype = parameter_dtype(call);
+  if (dtype == DType::float64) {
+    // The ONNX operator has its epsilon in float32.
+    const auto statistic = [&](const char* name) { return along_axis(call[name].to(dtype), 1, x.rank()); };
+    const Val centered = x.to(dtype) - statistic("running_mean");
+    return channel_affine(centered * inverse_root(statistic("running_var") + call["eps"]), call).to(x.dtype());
+  }
   const Vals channels{call["running_mean"].size(0)};
   return op("BatchNormalization",
             {x.to(dtype), parameter_or(call["weight"], 1, channels, dtype),

@@ -5,6 +5,8 @@
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
+#include <cmath>
+#include "ir/ops/traits.hpp"
 
 namespace suture {
 namespace {
@@ -51,10 +53,45 @@ Results gathered_maximum(Val x, const std::vector<Taps>& windows) {
 
 bool has_max_pool(DType dtype) { return is_floating(dtype) || dtype == DType::uint8 || dtype == DType::int8; }
 
-/// The indices have a node of their own: it vanishes if they are not read, and many runtimes lack them.
-Results max_pool_node(Val x, const Keywords& attributes) {
-  const Val across_planes = ops(2, "MaxPool", {x}, attributes)[1];
-  return {op("MaxPool", {x}, attributes), op("Mod", {across_planes, product(sublist(x.sizes(), 2))})};
+/// Whether -inf or NaN may reach `x` from an input, a constant or a logarithm. The search ends at the layers of a
+/// network, which are taken to give finite results.
+bool may_be_masked(Val x) {
+  constexpr std::size_t max_values = 256;
+  std::vector<const Value*> seen{&x.value()};
+  for (std::size_t next = 0; next < seen.size(); ++next) {
+    const Value& value = *seen[next];
+    const Node* node = value.producer();
+    if (!is_floating(value.type.dtype)) continue;
+    const Tensor* held = node != nullptr && node->is("ConstantOfShape") ? node->attribute<Tensor>("value") : value.constant();
+    if (held != nullptr) {
+      if (!std::ranges::all_of(held->reals(), [](double number) { return std::isfinite(number); })) return true;
+      continue;
+    }
+    if (node == nullptr || !node->subgraphs().empty() || seen.size() > max_values) return true;
+    if (node->is("Log") || node->is("LogSoftmax") || node->is("SequenceAt") || node->is("ConcatFromSequence")) return true;
+    const bool is_embedding = node->is("Gather") && node->input(0)->constant() && !node->input(0)->name.empty();
+    const bool is_layer = has_trait(*node, trait::sums_products | trait::recurrent | trait::quantized | trait::softmax) ||
+                          node->signature().name.ends_with("Normalization");
+    if (is_embedding || is_layer || node->is("Relu") || node->is("Sigmoid") || node->is("Tanh")) continue;
+    for (const Value* input : node->inputs()) {
+      if (input != nullptr && std::ranges::count(seen, input) == 0) seen.push_back(input);
+    }
+  }
+  return false;
+}
+
+/// `name` is MaxPool or GlobalMaxPool. ONNX Runtime passes over NaN, and gives the lowest finite number for a window of
+/// nothing but -inf. Where those may occur, a second pool finds such windows.
+Results max_pool_node(std::string_view name, Val x, const Keywords& attributes, const std::vector<Taps>& windows) {
+  const Val largest = op(name, {x}, attributes);
+  if (may_be_masked(x)) {
+    const Val kinds = (x != lowest(x.dtype())).to(x.dtype()) + op("IsNaN", {x}).to(x.dtype());
+    const Val kind = op(name, {kinds}, attributes);
+    return {where(kind == 1, largest, where(kind == 0, lowest(x.dtype()), std::nan(""))), gathered_maximum(x, windows).values[1]};
+  }
+  if (name != "MaxPool") return {largest, gathered_maximum(x, windows).values[1]};
+  // The indices have a node of their own: it vanishes if they are not read, and many runtimes lack them.
+  return {largest, op("Mod", {ops(2, name, {x}, attributes)[1], product(sublist(x.sizes(), 2))})};
 }
 
 /// Windows of one size at regular steps.
@@ -133,7 +170,7 @@ class Sliding {
 Results max_pool(const Call& call, Val x) {
   const Sliding windows(call, x);
   if (windows.is_known() && windows.pads_fit_kernel() && has_max_pool(x.dtype())) {
-    return max_pool_node(x, windows.attributes());
+    return max_pool_node("MaxPool", x, windows.attributes(), windows.taps());
   }
   return gathered_maximum(x, windows.taps());
 }
@@ -203,11 +240,9 @@ Results adaptive_average_pool(const Call& call, Val x) {
 
 Results adaptive_max_pool(const Call& call, Val x) {
   const Adaptive windows(call, x);
-  if (windows.is_global()) {
-    return {op("GlobalMaxPool", {x}), gathered_maximum(x, windows.taps()).values[1]};
-  }
+  if (windows.is_global()) return max_pool_node("GlobalMaxPool", x, {}, windows.taps());
   const Keywords regular = windows.attributes();
-  return regular.empty() ? gathered_maximum(x, windows.taps()) : max_pool_node(x, regular);
+  return regular.empty() ? gathered_maximum(x, windows.taps()) : max_pool_node("MaxPool", x, regular, windows.taps());
 }
 
 Results max_unpool(const Call& call, Val x) {

@@ -4,6 +4,7 @@
 
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
+#include "rewrite/builder/guards.hpp"
 
 namespace suture {
 namespace {
@@ -65,8 +66,16 @@ Results size(const Call& call) {
   return call[1].is_none() ? Val(call[0].sizes()) : call[0].size(call[1].integer());
 }
 
+/// torch.export keeps only the branches that agree with its assertions, so the graph is wrong where one fails.
+Results assert_scalar(const Call& call) {
+  if (!is_assumed(any_size)) stop_unless(call[0].to(DType::boolean).as_number(), call[1].text());
+  return Val();
+}
+
 const BuiltInRules rules{Phase::lower,
-                         {{"python::sum", sum},
+                         {{"aten::_assert_scalar", assert_scalar},
+                          {"python::_assert_scalar", assert_scalar},
+                          {"python::sum", sum},
                           {"python::add", join_strings},
                           {"python::any", any},
                           {"python::all", all},

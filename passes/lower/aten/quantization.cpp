@@ -50,7 +50,11 @@ Val Quantization::quantize(Val reals, Val low, Val high) const {
 }
 
 Val Quantization::dequantize(Val integers) const {
-  if (is_byte(integers.dtype())) return op("DequantizeLinear", {integers, scale, zero_point}, {{"axis", axis}});
+  if (!is_byte(integers.dtype())) return dequantize_by_arithmetic(integers);
+  return op("DequantizeLinear", {integers, scale, zero_point}, {{"axis", axis}});
+}
+
+Val Quantization::dequantize_by_arithmetic(Val integers) const {
   return (integers.to(DType::float32) - spread(zero_point, axis, integers)) * spread(scale, axis, integers);
 }
 
@@ -142,8 +146,30 @@ Results dequantize_integers(const Call& call) {
   return reals.to(call["out_dtype"].as_dtype_or(DType::float32));
 }
 
+std::optional<Call> dequantization_of(Val x) {
+  Node* node = x.producer();
+  return node != nullptr && node->is("DequantizeLinear") ? std::optional(Call::of(*node)) : std::nullopt;
+}
+
+/// The second factor of a MatMul. Unless the first is statically quantized too, ONNX Runtime fuses a DequantizeLinear
+/// of it into a MatMulNBits that rounds the first to 8 bits.
+Results matmul_weight(const Call& call) {
+  const Val weight = call[1];
+  const bool is_transposed = weight.producer() != nullptr && weight.producer()->is("Transpose") && weight.has_rank() && weight.rank() == 2;
+  const std::optional<Call> stored = dequantization_of(is_transposed ? Val::of(weight.producer()->input(0)) : weight);
+  const std::optional<Call> input = dequantization_of(call[0]);
+  if (!stored || (input && (*input)[1].is_constant())) return weight;
+  const Val integers = (*stored)[0];
+  const Val scale = (*stored)[1];
+  if (scale.rank() > 1 || scale.dtype() != DType::float32) return weight;
+  const Quantization quantization(scale, (*stored)[2], integers.dtype(), scale.rank() == 0 ? Val() : (*stored)["axis"]);
+  const Val reals = quantization.dequantize_by_arithmetic(integers);
+  return is_transposed ? transpose(reals, 0, 1) : reals;
+}
+
 const BuiltInRules rules{Phase::lower,
-                         {{"aten::quantize_per_tensor", quantize},
+                         {{"core::matmul_weight", matmul_weight},
+                          {"aten::quantize_per_tensor", quantize},
                           {"aten::quantize_per_channel", quantize},
                           {"aten::_make_per_tensor_quantized_tensor", make_quantized},
                           {"aten::_make_per_channel_quantized_tensor", make_quantized},

@@ -15,6 +15,8 @@ struct Quantization {
   /// The same, to integers from `low` to `high`.
   Val quantize(Val reals, Val low, Val high) const;
   Val dequantize(Val integers) const;
+  /// The same without DequantizeLinear.
+  Val dequantize_by_arithmetic(Val integers) const;
 
   Val scale;
   /// Has the dtype of the integers.

@@ -108,7 +108,6 @@ Results dynamic_linear(const Call& call) {
 }
 
 Results relu6(const Call& call) {
-  if (call["inplace"].boolean()) note("an in-place quantized ReLU6 is taken to be read only through its result");
   const Quantized x = Quantized::of(call["qx"]);
   return requantized(op("Clip", {x.reals(), 0, 6}), x.quantization);
 }

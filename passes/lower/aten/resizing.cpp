@@ -114,7 +114,8 @@ Val nearest_step(const Stretch& stretch, const Stretches& all, Filter filter) {
 }
 
 Val resize_nearest(Val x, const Stretches& stretches, Filter filter) {
-  if (std::ranges::all_of(stretches, repeats)) {
+  // Resize has kernels for no wider dtype.
+  if (bit_width(x.dtype()) <= 32 && std::ranges::all_of(stretches, repeats)) {
     Reals scales{1, 1};
     for (const Stretch& stretch : stretches) scales.push_back(*stretch.exact_ratio());
     return op("Resize", {x, {}, Val(scales).to(DType::float32)},
@@ -175,16 +176,26 @@ Val filter_weight(Val offset, const Method& method) {
   return where(t == 0, 1, where(t < 3, op("Sin", {angle}) * op("Sin", {angle / 3}) * 3 / (angle * angle), 0));
 }
 
-/// Each output is a weighted sum of the inputs about its centre. Antialiasing widens the filter by the step, and
-/// leaves out the taps beyond the edge; otherwise those read the edge.
-Val resample(Val x, std::int64_t axis, const Stretch& stretch, const Method& method) {
-  const DType dtype = x.dtype();
+/// The inputs about the centre of each output, and their weights, as matrices of [outputs, taps].
+struct Taps {
+  Val positions;
+  Val weights;
+
+  Val applied_to(Val x, std::int64_t axis) const {
+    const Val read = gather(x, axis, positions);
+    return reduce("ReduceSum", read * along_axis(weights, axis, read.rank()), {axis + 1});
+  }
+};
+
+/// Antialiasing widens the filter by the step, and leaves out the taps beyond the edge; otherwise those read the edge.
+Taps taps_of(const Stretch& stretch, const Method& method, DType dtype) {
   Val step = stretch.step();
   if (method.align_corners) step = minimum(stretch.to - 1, 1) * (stretch.from - 1) / maximum(stretch.to - 1, 1);
   if (method.skips_unchanged_axes() && !stretch.factor.is_none()) step = where(stretch.to == stretch.from, 1.0, step);
   const Val width = method.antialias ? maximum(step, 1.0) : Val(1.0);
   const Val reach = scaled_size(filter_radius(method.filter), width) + 1;
-  const Val centres = (arange(stretch.to).to(dtype) + 0.5) * step - 0.5;
+  const Val outputs = arange(stretch.to).to(dtype);
+  const Val centres = method.align_corners && !method.antialias ? outputs * step : (outputs + 0.5) * step - 0.5;
   const Val at = window_positions(op("Floor", {centres}).to(DType::int64), arange(reach * 2) - (reach - 1));
   Val weights = filter_weight((at.to(dtype) - unsqueeze(centres, {1})) / width, method);
   if (method.antialias) {
@@ -192,8 +203,7 @@ Val resample(Val x, std::int64_t axis, const Stretch& stretch, const Method& met
     const Val total = reduce("ReduceSum", weights, {1}, true);
     weights = weights / where(total == 0, 1, total);
   }
-  const Val taps = gather(x, axis, minimum(maximum(at, 0), stretch.from - 1));
-  return reduce("ReduceSum", taps * along_axis(weights, axis, taps.rank()), {axis + 1});
+  return {minimum(maximum(at, 0), stretch.from - 1), weights};
 }
 
 bool resize_serves(const Stretches& stretches, const Method& method) {
@@ -204,26 +214,34 @@ bool resize_serves(const Stretches& stretches, const Method& method) {
   return method.skips_unchanged_axes() || std::ranges::none_of(stretches, &Stretch::may_stall);
 }
 
-Val resize_smoothly(Val x, const Stretches& stretches, const Method& method) {
-  // Resize takes its scales in float32.
-  if (x.dtype() != DType::float64 && resize_serves(stretches, method)) return resize_node(x, stretches, method);
-  Val y = x.to(compute_dtype(x.dtype()));
-  for (int axis = x.rank() - 1; axis >= 2; --axis) {
-    if (stretches[axis - 2].exact_ratio() != 1) y = resample(y, axis, stretches[axis - 2], method);
-  }
-  return y.to(x.dtype());
+/// PyTorch resizes uint8 in fixed point, with as many fractional bits as the largest weight leaves in an int16.
+Val resample_bytes(Val x, std::int64_t axis, const Stretch& stretch, const Method& method) {
+  auto [positions, weights] = taps_of(stretch, method, DType::float64);
+  // The taps that read the edge are one tap by the time that they are rounded.
+  const Val same = unsqueeze(positions, {2}) == unsqueeze(positions, {1});
+  const Val is_first = op("ArgMax", {same.to(DType::int32)}, {{"axis", 2}, {"keepdims", 0}}) == arange(positions.size(1));
+  weights = where(is_first, reduce("ReduceSum", where(same, unsqueeze(weights, {1}), 0), {2}), 0);
+
+  constexpr int most_bits = 22;
+  const Val units = op("Pow", {Val(2.0).as_tensor(), arange(most_bits + 1).to(DType::float64)});
+  const Val unit = reduce("ReduceMax", where(reduce("ReduceMax", weights, {0, 1}) * units + 0.5 < 0x1p15, units, 1), {0});
+  const Val fixed = (weights * unit + op("Sign", {weights}) * 0.5).to(DType::int32);
+  const Val one = unit.to(DType::int32);
+  const Val sums = Taps{positions, fixed}.applied_to(x.to(DType::int32), axis);
+  return op("Clip", {(sums + one / 2) / one, 0, UINT8_MAX}).to(x.dtype());
 }
 
-/// PyTorch rounds a uint8 image after each axis, the last first.
-Val resize_bytes(Val x, const Stretches& stretches, const Method& method) {
-  note("uint8 images are resized in float32, so a pixel may differ by a level or two from PyTorch's fixed point");
-  Val y = x.to(DType::float32);
+Val resize_smoothly(Val x, const Stretches& stretches, const Method& method) {
+  const DType dtype = x.dtype();
+  if (dtype != DType::uint8 && dtype != DType::float64 && resize_serves(stretches, method))
+    return resize_node(x, stretches, method);
+  x = widened(x);
   for (int axis = x.rank() - 1; axis >= 2; --axis) {
-    Stretches one = stretches_of(y, sublist(y.sizes(), 2), {});
-    one[axis - 2] = stretches[axis - 2];
-    y = op("Clip", {op("Floor", {resize_smoothly(y, one, method) + 0.5}), 0, 255});
+    const Stretch& stretch = stretches[axis - 2];
+    if (stretch.exact_ratio() == 1) continue;
+    x = dtype == DType::uint8 ? resample_bytes(x, axis, stretch, method) : taps_of(stretch, method, x.dtype()).applied_to(x, axis);
   }
-  return y.to(x.dtype());
+  return x.to(dtype);
 }
 
 Val resize(Val x, Stretches stretches, const Method& method) {
@@ -234,7 +252,7 @@ Val resize(Val x, Stretches stretches, const Method& method) {
   if (method.filter == Filter::nearest || method.filter == Filter::nearest_exact) {
     return resize_nearest(x, stretches, method.filter);
   }
-  return x.dtype() == DType::uint8 ? resize_bytes(x, stretches, method) : resize_smoothly(x, stretches, method);
+  return resize_smoothly(x, stretches, method);
 }
 
 /// The `.vec` overloads have a list of factors, and the others one argument for each.

@@ -69,10 +69,11 @@ Results sort(const Call& call) {
   return results(call, sorted(x, axis, call["descending"].boolean()), axis);
 }
 
-/// One pass, as this is on the hot path of real models. The price is that infinity ties with the largest finite number.
+/// One pass, as this is on the hot path of real models. The price is that infinity ties with the largest float32.
 Ranked top(Val x, std::int64_t axis, Val count, bool largest) {
   if (!is_floating(x.dtype())) return top_keys(x, axis, count, largest);
-  const Val keys = where(op("IsNaN", {x}), highest(x.dtype()), minimum(x, float_limits(x.dtype()).max));
+  const Val wide = widened(x);
+  const Val keys = where(op("IsNaN", {x}), highest(wide.dtype()), minimum(wide, float_limits(wide.dtype()).max));
   const Val indices = top_keys(keys, axis, count, largest).indices;
   return {gather_elements(x, axis, indices), indices};
 }

@@ -29,7 +29,6 @@ Vals split_into(Val x, std::int64_t axis, const Vals& sizes) {
   return ops(sizes.size(), "Split", {x, sizes}, {{"axis", axis}});
 }
 
-/// `sizes` is one size for all pieces but the last, or a 1-D tensor.
 Val split_into_sequence(Val x, std::int64_t axis, Val sizes) {
   return op("SplitToSequence", {x, sizes}, {{"axis", axis}});
 }
@@ -47,8 +46,10 @@ Val split_by_sizes(const Call& call, std::int64_t axis, Val sizes) {
 Val split_evenly(const Call& call, std::int64_t axis, Val size) {
   const Val x = call["self"];
   const Val total = x.size(axis);
-  const std::optional<std::size_t> count = listed_count(call, maximum(ceil_div(total, maximum(size, 1)), 1));
-  if (!count || *count == 0) return split_into_sequence(x, axis, maximum(size, 1));
+  // An empty axis gives one empty piece, or as many as there are chunks.
+  const Val pieces = where(total == 0, call["chunks"].value_or(1), ceil_div(total, maximum(size, 1)));
+  const std::optional<std::size_t> count = listed_count(call, pieces);
+  if (!count || *count == 0) return split_into_sequence(x, axis, minimum(total - arange(pieces) * size, size));
   Vals sizes(*count, size);
   const Val rest = total - size * (*count - 1);
   // Too long a tensor must fail, not lengthen the last piece; but so many chunks always cover it.
@@ -64,7 +65,6 @@ Results split(const Call& call) {
 Results chunk(const Call& call) {
   const Val x = call["self"];
   const std::int64_t axis = x.axis(call["dim"].integer());
-  if (x.size(axis).is(0)) return op("aten::tensor_split", {x, call["chunks"], axis});
   return split_evenly(call, axis, ceil_div(x.size(axis), call["chunks"]));
 }
 

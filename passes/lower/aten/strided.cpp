@@ -113,7 +113,6 @@ Val strided_positions(const Call& call) {
   const Vals sizes = call["size"].elements();
   const Vals strides = call["stride"].elements();
   if (sizes.size() != strides.size()) decline("its sizes and strides differ in number");
-  note("as_strided takes its argument to be contiguous");
   Val positions = call["storage_offset"].value_or(0).as_tensor();
   for (std::size_t i = 0; i < sizes.size(); ++i) positions = unsqueeze(positions, {-1}) + arange(sizes[i]) * strides[i];
   return positions;

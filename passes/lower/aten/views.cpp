@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "passes/lower/aten/sizes.hpp"
-#include "rewrite/builder/builder.hpp"
 #include "rewrite/built_in.hpp"
 
 namespace suture {
@@ -40,40 +39,6 @@ Results unflatten(const Call& call) {
     *open = floor_div(x.size(axis), product(parts));
   }
   return reshape(x, sizes_with(x, axis, parts));
-}
-
-/// Whether `squeeze` drops an axis whose size is not known. A value has one rank, so one reading must serve for every
-/// size: the one that held when the model was captured. `rank_if_kept` is the rank if no such axis goes.
-bool drops_dynamic_axis(const Call& call, Dim size, std::int64_t rank_if_kept, std::int64_t dynamic_count) {
-  if (!call.declared.empty() && call.declared[0].is_ranked()) {
-    const std::int64_t dropped = rank_if_kept - std::ssize(*call.declared[0].shape);
-    if (dropped == 0 || dropped == dynamic_count) return dropped != 0;
-  }
-  const auto& example_size = Builder::current().context().example_size;
-  if (const auto example = example_size ? example_size(size) : std::nullopt) return *example == 1;
-  // Where the size comes from the data, an axis is named in order to be dropped.
-  if (!size.is_named()) return !call["dim"].is_none();
-  decline(fmt::format("the rank of its result depends on whether {} is 1; give that axis a fixed size", size));
-}
-
-Results squeeze_axes(const Call& call) {
-  const Val x = call["self"];
-  if (x.rank() == 0) return x;
-  Ints dropped;
-  Ints dynamic;
-  for (const std::int64_t axis : call["dim"].is_none() ? axes_between(0, x.rank()) : call["dim"].integers()) {
-    const std::optional<bool> is_one = equal(x.dim(axis), 1);
-    if (is_one != false) (is_one ? dropped : dynamic).push_back(axis);
-  }
-  const std::int64_t rank_if_kept = x.rank() - std::ssize(dropped);
-  for (const std::int64_t axis : dynamic) {
-    const bool drops = drops_dynamic_axis(call, x.dim(axis), rank_if_kept, std::ssize(dynamic));
-    note(fmt::format(fmt::runtime(drops ? "squeeze drops an axis of size {}, so the model fails unless that is 1"
-                                        : "squeeze keeps an axis of size {} even if that is 1, where PyTorch drops it"),
-                     x.dim(axis)));
-    if (drops) dropped.push_back(axis);
-  }
-  return squeeze(x, dropped);
 }
 
 Results unsqueeze_axis(const Call& call) { return unsqueeze(call["self"], {call["dim"].integer()}); }
@@ -218,7 +183,6 @@ const BuiltInRules rules{Phase::lower,
                           {"aten::reshape", view},
                           {"aten::flatten", flatten_axes},
                           {"aten::unflatten", unflatten},
-                          {"aten::squeeze", squeeze_axes},
                           {"aten::unsqueeze", unsqueeze_axis},
                           {"aten::atleast_1d", at_least<1>},
                           {"aten::atleast_2d", at_least<2>},

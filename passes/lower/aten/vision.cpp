@@ -9,7 +9,10 @@ namespace {
 
 Results nms(const Call& call) {
   const Val boxes = call["dets"].to(DType::float32);
-  const Val scores = call["scores"].to(DType::float32);
+  Val scores = call["scores"];
+  // The operator takes only float32, in which scores that differ may tie, so float64 ones are replaced by their ranks.
+  if (scores.dtype() == DType::float64) scores = -op("aten::argsort", {op("aten::argsort", {scores, 0, true})});
+  scores = scores.to(DType::float32);
   // ONNX refuses a threshold above 1, which suppresses as little as 1 does.
   const Val threshold = minimum(call["iou_threshold"], 1.0);
   const Val kept = op("NonMaxSuppression", {unsqueeze(boxes, {0}), unsqueeze(scores, {0, 1}), list({boxes.size(0)}),
@@ -57,7 +60,7 @@ Results roi_pool(const Call& call) {
 /// Averages over whole pixels, from a table of the sums above and to the left of each.
 Results ps_roi_pool(const Call& call) {
   const Val x = call["input"];
-  const Val rois = call["rois"].to(DType::float32);
+  const Val rois = widened(call["rois"]);
   Vals sizes = pooled_sizes(call);
   sizes[1] = floor_div(sizes[1], sizes[2] * sizes[3]);
 
@@ -69,7 +72,7 @@ Results ps_roi_pool(const Call& call) {
     };
     const Val first = corner(4 - axis);
     const Val extent = maximum(corner(6 - axis) - first, 1) / sizes[axis];
-    const Val index = along_axis(arange(sizes[axis]).to(DType::float32), axis, 4);
+    const Val index = along_axis(arange(sizes[axis]).to(rois.dtype()), axis, 4);
     const auto edge = [&](Val offset) { return op("Clip", {first + offset, 0, x.size(axis) - 1}).to(DType::int64); };
     return std::pair(edge(op("Floor", {index * extent})), edge(op("Ceil", {(index + 1) * extent})));
   };

@@ -10,6 +10,7 @@
 #include "formats/read.hpp"
 #include "ir/example_sizes.hpp"
 #include "support/fail.hpp"
+#include "formats/pt2/size_guards.hpp"
 
 namespace suture {
 namespace pt2 {
@@ -60,6 +61,7 @@ class ProgramReader {
     const Json& specs = module_.at("signature").at("input_specs");
     const Json& inputs = module_.at("graph").at("inputs");
     for (std::size_t index = 0; index < inputs.size(); ++index) add_input(Union(specs.at(index)), inputs.at(index));
+    add_size_guards(scope_, archive_.program());
     scope_.add_nodes();
     add_outputs();
     mark_unknown_writers(*model_.graph);

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "formats/placeholders/pytorch_origin.hpp"
+#include <algorithm>
 
 namespace suture::pt2 {
 namespace {
@@ -60,7 +61,8 @@ std::string_view module_of(std::string_view stack) {
   return stack.starts_with("_empty_nn_module_stack") ? "" : stack;
 }
 
-/// TorchScript's name for a function on Python numbers, such as `_operator.truediv`.
+}  // namespace
+
 std::string_view python_operator(std::string_view target) {
   static const std::map<std::string_view, std::string_view> renamed{
       {"truediv", "div"}, {"mod", "remainder"}, {"and_", "__and__"},      {"or_", "__or__"},
@@ -73,8 +75,6 @@ std::string_view python_operator(std::string_view target) {
   const auto found = renamed.find(name);
   return found == renamed.end() ? name : found->second;
 }
-
-}  // namespace
 
 std::pair<std::string, std::string_view> operator_named(std::string_view target) {
   constexpr std::string_view prefix = "torch.ops.";
@@ -204,6 +204,12 @@ Node& Scope::add_operator(const Json& node, std::string_view name, std::string_v
   return added;
 }
 
+bool Scope::computes_in_integers(const Json& node) const {
+  const auto is_real = [&](const Json& each) { return each.contains("as_tensor") && is_floating(real_dtype(dtype_of(tensor_meta(each)))); };
+  return std::ranges::none_of(node.at("outputs"), is_real) &&
+         std::ranges::none_of(node.at("inputs"), [&](const Json& input) { return is_real(input.at("arg")); });
+}
+
 void Scope::add_torch_operator(const Json& node, std::string_view target) {
   const auto [name, overload] = operator_named(target);
   if (name.starts_with("higher_order::")) return add_higher_order(*this, node, name);
@@ -220,7 +226,10 @@ void Scope::add_torch_operator(const Json& node, std::string_view target) {
       }
     }
     inputs.resize(std::max(inputs.size(), index + 1));
-    inputs[index] = &value(input.at("arg"));
+    // An int beyond int64 is unsigned. Integer arithmetic wraps, and so takes its bits; all else takes its value.
+    const Json& given = input.at("arg");
+    const bool is_huge = given.contains("as_int") && given.at("as_int").is_number_unsigned() && integer(given.at("as_int")) < 0;
+    inputs[index] = is_huge && !computes_in_integers(node) ? &writer().real(real(given.at("as_int"))) : &value(given);
   }
   add_operator(node, name, overload, std::move(inputs));
 }

@@ -41,6 +41,7 @@ class Scope {
   Value& named(const Json& name) const;
   Value* leaf(std::string_view tag, const Json& content);
   void bind_result(std::string_view tag, const Json& content, Value& value);
+  bool computes_in_integers(const Json& node) const;
   void add_node(const Json& node);
   void add_torch_operator(const Json& node, std::string_view target);
   void add_python_operator(const Json& node, std::string_view target);
@@ -51,6 +52,8 @@ class Scope {
   std::unordered_map<std::string_view, Value*> values_;
 };
 
+/// TorchScript's name for a function on Python numbers, such as `_operator.truediv`.
+std::string_view python_operator(std::string_view target);
 /// `mylib::scale` and its overload, from `torch.ops.mylib.scale.default`.
 std::pair<std::string, std::string_view> operator_named(std::string_view target);
 

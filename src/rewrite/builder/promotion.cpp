@@ -92,6 +92,8 @@ Vals promote(const Vals& operands, Promotion policy) {
 
 DType compute_dtype(DType dtype) { return is_half(dtype) ? DType::float32 : dtype; }
 
+Val widened(Val x) { return x.is_none() ? x : x.to(compute_dtype(x.dtype())); }
+
 Val lowest(DType dtype) { return extreme(dtype, false); }
 Val highest(DType dtype) { return extreme(dtype, true); }
 

@@ -20,6 +20,8 @@ DType result_type(const Vals& operands, Promotion policy = Promotion::common);
 Vals promote(const Vals& operands, Promotion policy = Promotion::common);
 /// float32 for float16 and bfloat16, which are too coarse to compute in; any other dtype is kept.
 DType compute_dtype(DType dtype);
+/// `x` in its `compute_dtype`. None stays None.
+Val widened(Val x);
 
 /// The extremes of a dtype, as 0-d tensors: infinities for floating types.
 Val lowest(DType dtype);

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "formats/pt2/scope.hpp"
+
+namespace suture::pt2 {
+
+/// Adds an `aten::_assert_scalar` for each condition on the sizes of the inputs that the export recorded. The graph
+/// holds only the branches that the model took under those conditions.
+void add_size_guards(Scope& scope, const Json& program);
+
+}  // namespace suture::pt2
