@@ -11,7 +11,7 @@
 #include <unordered_set>
 
 #include "ir/ops/traits.hpp"
-#include "rewrite/builder/builder.hpp"
+#include "rewrite/builder/build.hpp"
 #include "rewrite/builder/guards.hpp"
 #include "support/fail.hpp"
 
@@ -22,13 +22,11 @@ bool is_from(const Node& node, std::initializer_list<std::string_view> operators
   return node.origin && std::ranges::count(operators, node.origin->rule) > 0;
 }
 
-std::optional<std::int64_t> traced(Dim size) { return Builder::current().context().example_size(size); }
-
 /// The traced value of a size that really changes with the inputs, unlike `(n+7)//(n+8)`.
 std::optional<std::int64_t> traced_if_dynamic(Dim size) {
-  const std::optional<std::int64_t> example = size.is_constant() ? std::nullopt : traced(size);
+  const std::optional<std::int64_t> example = size.is_constant() ? std::nullopt : example_size(size);
   if (!example) return std::nullopt;
-  return size.substitute([](Dim symbol) { return Dim(traced(symbol).value_or(1)) * 8; }) != *example ? example
+  return size.substitute([](Dim symbol) { return Dim(example_size(symbol).value_or(1)) * 8; }) != *example ? example
                                                                                                      : std::nullopt;
 }
 
@@ -92,7 +90,7 @@ class Search {
   void check_reshape(const Node& node) {
     const Shape& from = *node.input(0)->type.shape;
     const Shape& to = *node.output().type.shape;
-    const auto is_traced = [](Dim size) { return traced(size) > 0; };
+    const auto is_traced = [](Dim size) { return example_size(size) > 0; };
     if (!std::ranges::all_of(from, is_traced) || !std::ranges::all_of(to, is_traced)) return;
     const auto report = [&](Dim size) {
       // A size that the target reads at run time has only moved.
@@ -101,19 +99,19 @@ class Search {
         found.push_back({size, &node, "is reshaped to that fixed size"});
     };
     // An axis of size 1 could be any 1 of the target, so only a leading one is followed.
-    if (!from.empty() && !to.empty() && to[0] == 1 && traced(from[0]) == 1 &&
-        std::ranges::none_of(to, [](Dim size) { return !size.is_constant() && traced(size) == 1; })) {
+    if (!from.empty() && !to.empty() && to[0] == 1 && example_size(from[0]) == 1 &&
+        std::ranges::none_of(to, [](Dim size) { return !size.is_constant() && example_size(size) == 1; })) {
       report(from[0]);
     }
     const auto next = [](Shape::const_iterator& position, const Shape& shape) {
-      while (position != shape.end() && traced(*position) == 1) ++position;
+      while (position != shape.end() && example_size(*position) == 1) ++position;
       return position != shape.end() ? *position++ : Dim(0);
     };
     for (auto source = from.begin(), target = to.begin(); source != from.end();) {
       Dim before = next(source, from);
       Dim after = next(target, to);
-      while (traced(before) > 0 && traced(after) > 0 && traced(before) != traced(after)) {
-        traced(before) < traced(after) ? before = before * next(source, from) : after = after * next(target, to);
+      while (example_size(before) > 0 && example_size(after) > 0 && example_size(before) != example_size(after)) {
+        example_size(before) < example_size(after) ? before = before * next(source, from) : after = after * next(target, to);
       }
       if (after.is_constant() && after != 0) report(before);
     }
@@ -159,7 +157,7 @@ class Search {
 std::string describe(const BakedSize& baked) {
   const std::string& source = baked.node->origin ? baked.node->origin->source : baked.node->name;
   return fmt::format("the trace holds only where {} is {}: an axis of that size {}{}{}", baked.size,
-                     traced(baked.size).value_or(0), baked.how, source.empty() ? "" : " at ", source);
+                     example_size(baked.size).value_or(0), baked.how, source.empty() ? "" : " at ", source);
 }
 
 /// Naming every axis asks for a model that is as dynamic as it can be, not for any one axis to vary.
@@ -175,7 +173,7 @@ void guard(const Graph& graph, const BakedSize& baked, std::unordered_set<Dim>& 
   for (Value* input : graph.inputs()) {
     for (std::int64_t axis = 0; const Dim size : input->type.shape.value_or(Shape{})) {
       if (std::ranges::count(symbols, size) > 0 && guarded.insert(size).second)
-        stop_unless(Val::of(input).size(axis) == traced(size).value_or(0), describe(baked));
+        stop_unless(Val::of(input).size(axis) == example_size(size).value_or(0), describe(baked));
       ++axis;
     }
   }

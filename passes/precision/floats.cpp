@@ -164,8 +164,7 @@ class FloatConversion {
     if (signature.family != Signature::Family::onnx && editor_.model.function_called_by(node) == nullptr) {
       if (std::ranges::any_of(node.inputs(), is_converted)) spare("Custom operators keep their dtypes", signature.name);
       excepted_.insert(&node);
-    } else if (recast_.to == DType::float16 &&
-               (signature.name.ends_with("uantizeLinear") || signature.name.starts_with("QLinear"))) {
+    } else if (recast_.to == DType::float16 && has_trait(node, trait::quantized)) {
       // The scales of quantized tensors are too small for float16.
     } else if (signature.family != Signature::Family::onnx || !node.subgraphs().empty() ||
                recast_.suits(node, editor_.context.target) || std::ranges::any_of(node.inputs(), is_sequence) ||

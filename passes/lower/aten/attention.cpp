@@ -1,15 +1,13 @@
 // Attention as MatMul and Softmax, and the fused transformer layers of PyTorch's fast path.
 #include <cmath>
-#include <limits>
 
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
+#include "passes/legalize/heads.hpp"
 
 namespace suture {
 namespace {
-
-constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
 
 /// What is added to the scores to hide the keys that are not `visible`.
 Val bias_from(Val visible, DType dtype) { return where(visible, Val(0).to(dtype), Val(minus_infinity).to(dtype)); }
@@ -90,16 +88,13 @@ Vals multi_head_attention(const Vals& query_key_value, Val heads, Val visible, c
   const Val width = call["embed_dim"];
   Vals projected;
   for (std::int64_t part = 0; part < 3; ++part) {
-    const Val x = query_key_value[part];
     const auto rows = [&](Val packed) { return slice(packed, 0, width * part, width * (part + 1)); };
-    const Val y = linear(x, rows(call["qkv_weight"]), rows(call["qkv_bias"]));
-    projected.push_back(transpose(reshape(y, {x.size(0), x.size(1), heads, floor_div(width, heads)}), 1, 2));
+    projected.push_back(split_heads(linear(query_key_value[part], rows(call["qkv_weight"]), rows(call["qkv_bias"])), heads));
   }
   Val scores = attention_scores(projected[0], projected[1]);
   if (!visible.is_none()) scores = scores + bias_from(visible, scores.dtype());
   const Val weights = softmax(scores).to(projected[2].dtype());
-  const Val mixed = reshape(transpose(op("MatMul", {weights, projected[2]}), 1, 2), query_key_value[0].sizes());
-  return {linear(mixed, call["proj_weight"], call["proj_bias"]), weights};
+  return {linear(merge_heads(op("MatMul", {weights, projected[2]})), call["proj_weight"], call["proj_bias"]), weights};
 }
 
 Results native_multi_head_attention(const Call& call) {

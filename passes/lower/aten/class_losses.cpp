@@ -4,6 +4,7 @@
 #include "passes/lower/aten/matrices.hpp"
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/built_in.hpp"
+#include "passes/lower/aten/sizes.hpp"
 
 namespace suture {
 namespace {
@@ -11,7 +12,6 @@ namespace {
 enum Reduction : std::uint8_t { no_reduction, mean, sum };
 
 Val reduced(Val loss, Val reduction) { return op("core::reduce_loss", {loss, reduction}); }
-Val pick(Val x, std::int64_t axis, Val indices) { return op("GatherElements", {x, indices}, {{"axis", axis}}); }
 
 std::int64_t class_axis(Val scores) { return scores.rank() > 1 ? 1 : 0; }
 
@@ -31,7 +31,7 @@ Vals negative_log_likelihood(const Call& call, Val log_probabilities, Val smooth
   const Val classes = where(is_ignored, 0, targets);
 
   Val weights = (!is_ignored).to(dtype);
-  Val likelihood = squeeze(pick(log_probabilities, axis, unsqueeze(classes, {axis})), {axis});
+  Val likelihood = squeeze(gather_elements(log_probabilities, axis, unsqueeze(classes, {axis})), {axis});
   if (!call["weight"].is_none()) {
     weights = where(is_ignored, 0, gather(call["weight"].to(dtype), 0, classes));
     likelihood = likelihood * weights;
@@ -79,7 +79,7 @@ Results chunked_linear_cross_entropy(const Call& call) {
 Results multi_margin_loss(const Call& call) {
   const Val x = op("aten::atleast_2d", {widened(call["self"])});
   const Val classes = reshape(call["target"], {x.size(0), 1});
-  Val violations = op("core::hinge", {x - pick(x, 1, classes) + call["margin"]});
+  Val violations = op("core::hinge", {x - gather_elements(x, 1, classes) + call["margin"]});
   if (call["p"].real() == 2) violations = violations * violations;
   if (!call["weight"].is_none()) violations = violations * gather(call["weight"].to(x.dtype()), 0, classes);
   const Val loss = reduce("ReduceMean", where(column_numbers(x) == classes, 0, violations), {1});
@@ -98,7 +98,7 @@ Results multilabel_margin_loss(const Call& call) {
                        {{"axis", 1}});
   const Val is_target = slice(marks, 1, 0, class_count);
   const Val is_rival = is_target == 0;
-  const Val label_scores = pick(x, 1, where(is_label, targets, 0));
+  const Val label_scores = gather_elements(x, 1, where(is_label, targets, 0));
 
   const Val violations = iterate(class_count, Direction::forward, full(x.sizes(), 0, x.dtype()), [&](Val j, Val total) {
     return total + where(column(is_label, j) && is_rival, op("core::hinge", {x - column(label_scores, j) + 1}), 0);
@@ -141,7 +141,7 @@ Val ctc_losses(const Call& call, Val log_probabilities) {
   const Val paths = iterate(log_probabilities.size(0), Direction::forward, start, [&](Val time, Val before) {
     const Val skipping = where(may_skip_blank, shifted(before, 2, impossible), impossible);
     const Val arriving = op("aten::logsumexp", {stack({before, shifted(before, 1, impossible), skipping}, 0), Ints{0}});
-    return where(input_lengths > time, arriving + pick(gather(log_probabilities, 0, time), 1, symbols), before);
+    return where(input_lengths > time, arriving + gather_elements(gather(log_probabilities, 0, time), 1, symbols), before);
   });
   const Val is_final = states == target_lengths * 2 || states == target_lengths * 2 - 1;
   return -op("aten::logsumexp", {where(is_final, paths, impossible), Ints{1}});

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "rewrite/builder/promotion.hpp"
-#include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
+#include "passes/lower/aten/sizes.hpp"
 
 namespace suture {
 namespace {
@@ -32,11 +32,7 @@ Val stacked_part(Val pairs, Part which) {
 
 /// Of a tensor or number, real or complex, or of each in a list. Anything else is its own part.
 Val part(Val x, Part which) {
-  if (x.is_list()) {
-    Vals parts = x.elements();
-    for (Val& item : parts) item = part(item, which);
-    return parts;
-  }
+  if (x.is_list()) return map_items(x, [&](Val item) { return part(item, which); });
   if (!x.is_tensor() && !x.is_number()) return x;
   if (!x.is_complex()) return which == real ? x : x.is_number() ? 0 : op("aten::zeros_like", {x});
   const Val pairs = x.as_real();

@@ -1,8 +1,7 @@
 // Convolutions, and the operators that cut an image into patches and put it together again.
 #include <fmt/format.h>
 
-#include "passes/lower/aten/spatial.hpp"
-#include "rewrite/builder/shaping.hpp"
+#include "passes/lower/aten/sizes.hpp"
 #include "rewrite/built_in.hpp"
 
 namespace suture {

@@ -3,7 +3,6 @@
 
 #include "passes/lower/aten/sizes.hpp"
 #include "rewrite/builder/promotion.hpp"
-#include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
 
 namespace suture {

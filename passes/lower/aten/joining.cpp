@@ -14,9 +14,7 @@ Vals promoted_items(Val tensors) {
   // Unlike in arithmetic, a 0-d tensor counts as much as any other.
   DType dtype = items[0].dtype();
   for (const Val item : items) dtype = promote_types(dtype, item.dtype());
-  Vals promoted;
-  for (const Val item : items) promoted.push_back(item.to(dtype));
-  return promoted;
+  return map_items(items, [&](Val item) { return item.to(dtype); }).elements();
 }
 
 Results cat(const Call& call) {
@@ -43,9 +41,7 @@ Results hstack(const Call& call) {
 }
 
 Results column_stack(const Call& call) {
-  Vals columns = call["tensors"].elements();
-  for (Val& column : columns) column = with_trailing_axes(column, 2);
-  return op("aten::cat", {columns, 1});
+  return op("aten::cat", {map_items(call["tensors"].elements(), [](Val x) { return with_trailing_axes(x, 2); }), 1});
 }
 
 Results chunk_cat(const Call& call) {

@@ -1,7 +1,7 @@
 #include "passes/lower/aten/matrices.hpp"
 
-#include "rewrite/builder/builder.hpp"
 #include "rewrite/builder/guards.hpp"
+#include "passes/lower/aten/sizes.hpp"
 
 namespace suture {
 namespace {
@@ -20,8 +20,7 @@ void cast_floating(Vals& values, DType dtype) {
 }
 
 Dim as_captured(Dim size) {
-  const auto& example_size = Builder::current().context().example_size;
-  const std::optional<std::int64_t> example = example_size ? example_size(size) : std::nullopt;
+  const std::optional<std::int64_t> example = example_size(size);
   return example ? Dim(*example) : size;
 }
 
@@ -61,7 +60,7 @@ Vals batch_sizes(Val a) {
 Val broadcast_batch(Val a, Val other) { return expand(a, joined({batch_sizes(other), {1, 1}})); }
 
 Val take_rows(Val a, Val order) {
-  return op("GatherElements", {a, expand(order, a.sizes())}, {{"axis", -2}}).assume_shape(a.sizes());
+  return gather_elements(a, -2, expand(order, a.sizes())).assume_shape(a.sizes());
 }
 
 Val swap_rows(Val a, Val first, Val second) {

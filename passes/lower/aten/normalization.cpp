@@ -1,10 +1,7 @@
 // Normalisation layers. Statistics of float16 and bfloat16 tensors are taken in float32. The statistics that an
 // operator gives beside its result are computed apart from it, so that they vanish when nothing reads them.
-#include <cmath>
-
-#include "passes/lower/aten/spatial.hpp"
+#include "passes/lower/aten/sizes.hpp"
 #include "rewrite/builder/promotion.hpp"
-#include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
 
 namespace suture {
@@ -12,12 +9,6 @@ namespace {
 
 
 Val inverse_root(Val x) { return op("Reciprocal", {op("Sqrt", {x})}); }
-
-Ints axes_except(Val x, std::int64_t kept) {
-  Ints axes = axes_between(0, x.rank());
-  std::erase(axes, kept);
-  return axes;
-}
 
 /// The mean and the biased variance over some axes, which they keep with size 1.
 struct Moments {
@@ -73,7 +64,7 @@ Results native_batch_norm(const Call& call) {
   const Val x = call["input"];
   const DType dtype = parameter_dtype(call);
   if (!call["training"].boolean()) return {apply_running_statistics(call), full({0}, 0, dtype), full({0}, 0, dtype)};
-  const Moments moments(x, axes_except(x, 1), call["eps"]);
+  const Moments moments(x, axes_except(1, x.rank()), call["eps"]);
   return {channel_affine(moments.standardized(), call).to(x.dtype()), flatten(moments.mean).to(dtype),
           flatten(moments.inverse_deviation).to(dtype)};
 }
@@ -85,7 +76,7 @@ Results functional_batch_norm(const Call& call) {
   Val variance = call["running_var"];
   if (call["training"].boolean()) {
     const Val x = call["input"];
-    const Moments moments(x, axes_except(x, 1), call["eps"]);
+    const Moments moments(x, axes_except(1, x.rank()), call["eps"]);
     const Val count = product(joined({{x.size(0)}, sublist(x.sizes(), 2)}));
     const auto blend = [&](Val running, Val seen) {
       return running * (1 - call["momentum"]) + flatten(seen).to(running.dtype()) * call["momentum"];
@@ -158,26 +149,24 @@ Results fused_rms_norm(const Call& call) {
   return {op("RMSNormalization", {x.to(dtype), weight}, {{"axis", axis}, {"epsilon", eps}}).to(x.dtype()), scale};
 }
 
-/// The p-norm over `axes`, which it keeps with size 1.
-Val norm_over(Val x, const Ints& axes, double p) {
-  if (p == 2 && !axes.empty()) return reduce("ReduceL2", x, axes, true);
-  const Val magnitude = op("Abs", {x});
-  if (std::isinf(p)) return reduce("ReduceMax", magnitude, axes, true);
-  return op("Pow",
-            {reduce("ReduceSum", op("Pow", {magnitude, Val(p).to(x.dtype())}), axes, true), Val(1 / p).to(x.dtype())});
+/// The p-norm over all axes but one, which it keeps with size 1.
+Val norm_except(Val x, std::int64_t kept, Val p) {
+  // To the operator, no axes would mean all of them.
+  const Ints axes = axes_except(kept, x.rank());
+  return axes.empty() ? op("Abs", {widened(x)}) : op("aten::linalg_vector_norm", {widened(x), p, axes, true});
 }
 
 /// Here an axis of -1 means none.
 Results norm_except_dim(const Call& call) {
   const Val v = call["v"];
   const std::int64_t kept = call["dim"].integer();
-  const Val norm = norm_over(widened(v), axes_except(v, kept == -1 ? kept : v.axis(kept)), call["pow"].real());
+  const Val norm = norm_except(v, kept == -1 ? kept : v.axis(kept), call["pow"]);
   return (kept == -1 ? reshape(norm, {}) : norm).to(v.dtype());
 }
 
 Results renorm(const Call& call) {
   const Val x = call["self"];
-  const Val norm = norm_over(widened(x), axes_except(x, x.axis(call["dim"].integer())), call["p"].real());
+  const Val norm = norm_except(x, x.axis(call["dim"].integer()), call["p"]);
   const Val limit = call["maxnorm"];
   return (widened(x) * where(norm > limit, limit / (norm + 1e-7), 1)).to(x.dtype());
 }

@@ -1,22 +1,14 @@
 // Padding in all its modes. PyTorch lists a pair of amounts for each axis, the last axis first; a negative one crops.
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "passes/lower/aten/sizes.hpp"
 #include "rewrite/built_in.hpp"
 
 namespace suture {
 namespace {
 
-Vals checked_amounts(Val x, Val amounts) {
-  Vals each = amounts.elements();
-  if (each.size() % 2 != 0 || std::ssize(each) / 2 > x.rank()) decline("its amounts are not pairs, one for each axis");
-  return each;
-}
-
 Val pad(Val x, const Vals& amounts, const char* mode, Val value = {}) {
-  if (std::ranges::all_of(amounts, [](Val amount) { return amount.is(0); })) return x;
+  if (all_are(amounts, 0)) return x;
   Vals before(x.rank(), 0);
   Vals after(x.rank(), 0);
   for (std::size_t pair = 0; 2 * pair < amounts.size(); ++pair) {
@@ -59,7 +51,8 @@ Val pad_circular(Val x, const Vals& amounts) {
 
 Val pad_in_mode(const Call& call, std::string_view mode) {
   const Val x = call["self"];
-  const Vals amounts = checked_amounts(x, call[1]);
+  const Vals amounts = call[1].elements();
+  if (amounts.size() % 2 != 0 || std::ssize(amounts) / 2 > x.rank()) decline("its amounts are not pairs, one for each axis");
   if (mode == "constant") return pad(x, amounts, "constant", call["value"]);
   if (mode == "reflect") return pad_from_edges(x, amounts, "reflect");
   if (mode == "replicate") return pad_from_edges(x, amounts, "edge");
@@ -69,9 +62,6 @@ Val pad_in_mode(const Call& call, std::string_view mode) {
 
 Results any_pad(const Call& call) { return pad_in_mode(call, call["mode"].text()); }
 Results constant_pad(const Call& call) { return pad_in_mode(call, "constant"); }
-Results reflection_pad(const Call& call) { return pad_in_mode(call, "reflect"); }
-Results replication_pad(const Call& call) { return pad_in_mode(call, "replicate"); }
-Results circular_pad(const Call& call) { return pad_in_mode(call, "circular"); }
 
 Results pad_sequence(const Call& call) {
   const Val sequences = call["sequences"];
@@ -102,13 +92,6 @@ Results pad_sequence(const Call& call) {
 const BuiltInRules rules{Phase::lower,
                          {{"aten::pad", any_pad},
                           {"aten::constant_pad_nd", constant_pad},
-                          {"aten::reflection_pad1d", reflection_pad},
-                          {"aten::reflection_pad2d", reflection_pad},
-                          {"aten::reflection_pad3d", reflection_pad},
-                          {"aten::replication_pad1d", replication_pad},
-                          {"aten::replication_pad2d", replication_pad},
-                          {"aten::replication_pad3d", replication_pad},
-                          {"aten::_pad_circular", circular_pad},
                           {"aten::pad_sequence", pad_sequence}}};
 
 }  // namespace

@@ -1,9 +1,8 @@
 // Pooling. ONNX's pools serve where the windows are regular and known; any others are gathered one axis at a time.
 #include <algorithm>
 
-#include "passes/lower/aten/spatial.hpp"
+#include "passes/lower/aten/sizes.hpp"
 #include "rewrite/builder/promotion.hpp"
-#include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
 #include <cmath>
 #include "ir/ops/traits.hpp"
@@ -27,7 +26,7 @@ Val gather_windows(Val x, std::int64_t axis, const Taps& taps, Val filler) {
 }
 
 Val gathered_average(Val x, const std::vector<Taps>& windows, Val divisor = {}) {
-  Val sums = x.to(compute_dtype(x.dtype()));
+  Val sums = widened(x);
   Val counts = 1;
   for (int axis = 2; axis < x.rank(); ++axis) {
     const Taps& taps = windows[axis - 2];
@@ -44,7 +43,7 @@ Results gathered_maximum(Val x, const std::vector<Taps>& windows) {
   for (int axis = x.rank() - 1; axis >= 2; --axis) {
     const Taps& taps = windows[axis - 2];
     const Vals best = ops(2, "aten::max.dim", {gather_windows(x, axis, taps, lowest(x.dtype())), axis + 1, true});
-    const Val chosen = op("GatherElements", {gather(indices, axis, taps.positions), best[1]}, {{"axis", axis + 1}});
+    const Val chosen = gather_elements(gather(indices, axis, taps.positions), axis + 1, best[1]);
     x = squeeze(best[0], {axis + 1});
     indices = squeeze(chosen, {axis + 1});
   }

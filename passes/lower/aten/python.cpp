@@ -1,6 +1,8 @@
 // Python's functions of a whole list, and the questions that TorchScript asks about a tensor.
 
 #include <algorithm>
+#include <functional>
+#include <range/v3/numeric/accumulate.hpp>
 
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
@@ -9,15 +11,9 @@
 namespace suture {
 namespace {
 
-template <class Combine>
-Val fold(const Vals& items, Val first, Combine combine) {
-  for (const Val item : items) first = combine(first, item);
-  return first;
-}
-
-Results sum(const Call& call) { return fold(call[0].elements(), 0, std::plus{}); }
-Results any(const Call& call) { return fold(call[0].elements(), false, std::logical_or{}); }
-Results all(const Call& call) { return fold(call[0].elements(), true, std::logical_and{}); }
+Results sum(const Call& call) { return ranges::accumulate(call[0].elements(), Val(0), std::plus{}); }
+Results any(const Call& call) { return ranges::accumulate(call[0].elements(), Val(false), std::logical_or{}); }
+Results all(const Call& call) { return ranges::accumulate(call[0].elements(), Val(true), std::logical_and{}); }
 
 Results join_strings(const Call& call) {
   return call[0].is_string() ? Val(call[0].text() + call[1].text()) : Results::no_match();
@@ -26,7 +22,7 @@ Results join_strings(const Call& call) {
 Results extreme(const Call& call) {
   const Vals items = call[0].elements();
   if (items.empty() || !call[1].is_none()) return Results::no_match();
-  return fold(items, items.front(), call.is("python::min") ? minimum : maximum);
+  return ranges::accumulate(items, items.front(), call.is("python::min") ? minimum : maximum);
 }
 
 /// Makes a nested list of numbers a tensor.

@@ -3,10 +3,9 @@
 
 #include <fmt/format.h>
 
-#include "passes/lower/aten/spatial.hpp"
 #include "rewrite/builder/promotion.hpp"
-#include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
+#include "passes/lower/aten/sizes.hpp"
 
 namespace suture {
 namespace {
@@ -76,6 +75,10 @@ Quantized Quantized::of(Val record) {
   return {parts[0], {parts[1], parts[2], parts[0].dtype(), parts[3]}};
 }
 
+Val reals_of(Val x) {
+  return map_items(x, [](Val item) { return Quantized::is(item) ? Quantized::of(item).reals() : item; });
+}
+
 Quantized Quantized::from_reals(Val reals, const Quantization& quantization) {
   return {quantization.quantize(reals), quantization};
 }
@@ -111,14 +114,9 @@ Results make_quantized(const Call& call) {
   return Quantized{call["self"], quantization_of(call, call["self"].dtype())}.record();
 }
 
-Val dequantized(Val x) {
-  if (!x.is_list()) return Quantized::is(x) ? Quantized::of(x).reals() : x.to(DType::float32);
-  Vals items = x.elements();
-  for (Val& item : items) item = dequantized(item);
-  return items;
+Results dequantize(const Call& call) {
+  return map_items(reals_of(call.arguments.at(0)), [](Val x) { return x.to(DType::float32); });
 }
-
-Results dequantize(const Call& call) { return dequantized(call.arguments.at(0)); }
 
 Results int_repr(const Call& call) { return Quantized::of(call["self"]).integers; }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "rewrite/builder/build.hpp"
 
 namespace suture {
@@ -40,5 +38,8 @@ struct Quantized {
   Val integers;
   Quantization quantization;
 };
+
+/// Dequantizes a quantized tensor, or those in a list. Anything else stays as it is.
+Val reals_of(Val x);
 
 }  // namespace suture

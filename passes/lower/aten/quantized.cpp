@@ -3,18 +3,12 @@
 #include <algorithm>
 
 #include "passes/lower/aten/quantization.hpp"
-#include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
+#include "passes/lower/aten/sizes.hpp"
+#include <optional>
 
 namespace suture {
 namespace {
-
-Val reals_of(Val x) {
-  if (!x.is_list()) return Quantized::is(x) ? Quantized::of(x).reals() : x;
-  Vals items = x.elements();
-  for (Val& item : items) item = reals_of(item);
-  return items;
-}
 
 /// A list that is not the first argument holds packed parameters, which stay as they are.
 Call on_reals(Call call) {
@@ -25,10 +19,7 @@ Call on_reals(Call call) {
 }
 
 Val requantized(Val y, const Quantization& quantization) {
-  if (!y.is_list()) return is_floating(y.dtype()) ? Quantized::from_reals(y, quantization).record() : y;
-  Vals items = y.elements();
-  for (Val& item : items) item = requantized(item, quantization);
-  return items;
+  return map_items(y, [&](Val x) { return is_floating(x.dtype()) ? Quantized::from_reals(x, quantization).record() : x; });
 }
 
 /// The first argument, or its first item.
@@ -73,9 +64,10 @@ Val instance_norm(const Call& call) {
 
 using Formula = std::function<Val(const Call&)>;
 
-/// The floating operator `name`, which takes the first `count` arguments.
-Formula same_as(const char* name, std::int64_t count) {
-  return [=](const Call& call) { return op(name, sublist(call.arguments, 0, count)); };
+/// The floating operator of the same name, which takes the first `count` arguments.
+template <std::int64_t count>
+Val first_arguments(const Call& call) {
+  return op(call.is("quantized::add_relu") ? "aten::add" : "aten::" + call.signature->op_type, sublist(call.arguments, 0, count));
 }
 
 Val elu(const Call& call) { return op("aten::elu", {call["self"], call["alpha"], call["scale"], call["input_scale"]}); }
@@ -112,9 +104,8 @@ Results relu6(const Call& call) {
   return requantized(op("Clip", {x.reals(), 0, 6}), x.quantization);
 }
 
-template <std::size_t count>
-bool is_among(std::string_view name, const char* const (&names)[count]) {
-  return std::ranges::find(names, name) != std::end(names);
+bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, name) > 0;
 }
 
 bool keeps_quantization(const std::string& name) {
@@ -154,37 +145,28 @@ Results ordinary_operator(const Call& call) {
   return Results::of(results);
 }
 
-const BuiltInRules rules{Phase::lower,
-                         {{"quantized::linear_dynamic", dynamic_linear, Rule::Takes::anything},
-                          {"quantized::linear_relu_dynamic", dynamic_linear, Rule::Takes::anything},
-                          {"quantized::linear_dynamic_fp16", linear},
-                          {"quantized::relu6", relu6, Rule::Takes::anything},
-                          rescaling("quantized::linear", linear),
-                          rescaling("quantized::linear_relu", linear),
-                          rescaling("quantized::conv1d", convolution),
-                          rescaling("quantized::conv1d_relu", convolution),
-                          rescaling("quantized::conv2d", convolution),
-                          rescaling("quantized::conv2d_relu", convolution),
-                          rescaling("quantized::conv3d", convolution),
-                          rescaling("quantized::conv3d_relu", convolution),
-                          rescaling("quantized::conv_transpose1d", convolution),
-                          rescaling("quantized::conv_transpose2d", convolution),
-                          rescaling("quantized::add", same_as("aten::add", 2)),
-                          rescaling("quantized::add_relu", same_as("aten::add", 2)),
-                          rescaling("quantized::mul", same_as("aten::mul", 2)),
-                          rescaling("quantized::matmul", same_as("aten::matmul", 2)),
-                          rescaling("quantized::cat", same_as("aten::cat", 2)),
-                          rescaling("quantized::batch_norm2d", batch_norm),
-                          rescaling("quantized::batch_norm2d_relu", batch_norm),
-                          rescaling("quantized::instance_norm", instance_norm),
-                          rescaling("quantized::layer_norm", same_as("aten::layer_norm", 5)),
-                          rescaling("quantized::group_norm", same_as("aten::group_norm", 5)),
-                          rescaling("quantized::softmax", same_as("aten::softmax", 2)),
-                          rescaling("quantized::sigmoid", same_as("aten::sigmoid", 1)),
-                          rescaling("quantized::hardswish", same_as("aten::hardswish", 1)),
-                          rescaling("quantized::leaky_relu", same_as("aten::leaky_relu", 2)),
-                          rescaling("quantized::elu", elu),
-                          {"*", ordinary_operator, Rule::Takes::anything, "quantized tensors"}}};
+std::vector<Rule> all_rules() {
+  std::vector<Rule> result{{"quantized::linear_dynamic", dynamic_linear, Rule::Takes::anything},
+                           {"quantized::linear_relu_dynamic", dynamic_linear, Rule::Takes::anything},
+                           {"quantized::linear_dynamic_fp16", linear},
+                           {"quantized::relu6", relu6, Rule::Takes::anything},
+                           {"*", ordinary_operator, Rule::Takes::anything, "quantized tensors"}};
+  const auto add = [&](std::initializer_list<std::string> names, const Formula& formula) {
+    for (const std::string& name : names) result.push_back(rescaling("quantized::" + name, formula));
+  };
+  add({"linear", "linear_relu"}, linear);
+  add({"conv1d", "conv1d_relu", "conv2d", "conv2d_relu", "conv3d", "conv3d_relu"}, convolution);
+  add({"conv_transpose1d", "conv_transpose2d"}, convolution);
+  add({"batch_norm2d", "batch_norm2d_relu"}, batch_norm);
+  add({"instance_norm"}, instance_norm);
+  add({"elu"}, elu);
+  add({"sigmoid", "hardswish"}, first_arguments<1>);
+  add({"add", "add_relu", "mul", "matmul", "cat", "softmax", "leaky_relu"}, first_arguments<2>);
+  add({"layer_norm", "group_norm"}, first_arguments<5>);
+  return result;
+}
+
+const BuiltInRules rules{Phase::lower, all_rules()};
 
 }  // namespace
 }  // namespace suture

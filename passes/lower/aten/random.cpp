@@ -1,7 +1,5 @@
 // The two sources of noise that random.rules draws on.
 
-#include <algorithm>
-
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
@@ -11,7 +9,7 @@ namespace {
 
 Val noise(const std::string& distribution, const Vals& sizes, DType dtype) {
   note("random operators draw from the ONNX runtime's generator, so their numbers differ from PyTorch's");
-  if (!sizes.empty() && std::ranges::all_of(sizes, &Val::is_constant)) {
+  if (!sizes.empty() && list(sizes).is_constant()) {
     return op(distribution, {}, {{"shape", list(sizes)}, {"dtype", dtype}});
   }
   return op(distribution + "Like", {full(sizes, 0, dtype)});

@@ -1,6 +1,5 @@
 // Recurrent layers over whole sequences, padded or packed. Within this file, sequences are [time, batch, features].
-#include "passes/lower/aten/spatial.hpp"
-#include "rewrite/builder/shaping.hpp"
+#include "passes/lower/aten/sizes.hpp"
 #include "rewrite/built_in.hpp"
 
 namespace suture {

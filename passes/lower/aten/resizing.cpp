@@ -8,9 +8,7 @@
 #include <numbers>
 
 #include "passes/lower/aten/sizes.hpp"
-#include "passes/lower/aten/spatial.hpp"
 #include "rewrite/builder/promotion.hpp"
-#include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
 
 namespace suture {

@@ -76,7 +76,7 @@ Results logcumsumexp(const Call& call) {
   const auto add = [](const Vals& earlier, const Vals& later) {
     return Vals{op("aten::logaddexp", {earlier[0], later[0]})};
   };
-  return scan_by_doubling({x.to(compute_dtype(x.dtype()))}, x.axis(call["dim"].integer()), add)[0].to(x.dtype());
+  return scan_by_doubling({widened(x)}, x.axis(call["dim"].integer()), add)[0].to(x.dtype());
 }
 
 const BuiltInRules rules{Phase::lower,

@@ -44,11 +44,11 @@ struct Along {
         index(with_rank(call["index"], 1).to(DType::int64)) {}
 };
 
-Results gather_elements(const Call& call) {
+Results gather_along(const Call& call) {
   const auto [x, axis, index] = Along(call);
   // An empty index may have any rank.
   if (index.numel().is(0)) return full(index.sizes(), 0, x.dtype());
-  const Val gathered = op("GatherElements", {x, index}, {{"axis", axis}});
+  const Val gathered = gather_elements(x, axis, index);
   return call["index"].rank() == 0 ? squeeze(gathered, {0}) : gathered;
 }
 
@@ -60,8 +60,7 @@ Results take_along_dim(const Call& call) {
     return call["dim"].is_none() ? taken : reshape(taken, index.sizes());
   }
   const std::int64_t axis = x.axis(call["dim"].integer());
-  const Val wide = expand(x, sizes_with(index, axis, {1}));
-  return op("GatherElements", {wide, expand(index, sizes_with(x, axis, {1}))}, {{"axis", axis}});
+  return gather_elements(expand(x, sizes_with(index, axis, {1})), axis, expand(index, sizes_with(x, axis, {1})));
 }
 
 /// What `scatter` writes: a number everywhere, or the corner of `src` that the index covers.
@@ -110,7 +109,7 @@ Results index_select(const Call& call) {
 }
 
 const BuiltInRules rules{Phase::lower,
-                         {{"aten::gather", gather_elements},
+                         {{"aten::gather", gather_along},
                           {"aten::take_along_dim", take_along_dim},
                           {"aten::scatter", scatter},
                           {"aten::scatter_add", scatter},

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <functional>
+
 #include "rewrite/builder/shaping.hpp"
+#include "rewrite/rule.hpp"
 
 // Sizes and positions, as the lowerings that move data reckon with them. Axes here count from the front.
 namespace suture {
@@ -24,11 +27,39 @@ Val with_trailing_axes(Val x, std::int64_t rank);
 Val laid_along(Val vector, std::int64_t axis, std::int64_t rank);
 /// As `expand`, where the result is known to have exactly these sizes.
 Val broadcast_to(Val x, const Vals& sizes);
+/// GatherElements.
+Val gather_elements(Val x, std::int64_t axis, Val index);
+/// Applies `change` to `x`, or to each item if it is a list, at any depth.
+Val map_items(Val x, const std::function<Val(Val)>& change);
+/// All the axes of a tensor of that rank but one.
+Ints axes_except(std::int64_t axis, std::int64_t rank);
 /// Undoes `permute(x, order)`.
 Val unpermute(Val x, const Ints& order);
 /// Makes one axis of `first`, ..., `end - 1`.
 Val merge_axes(Val x, std::int64_t first, std::int64_t end);
 /// Pads one axis with a constant. A negative amount crops.
 Val pad_axis(Val x, std::int64_t axis, Val before, Val after, Val value = 0);
+
+// Images are [batch, channels, spatial axes...].
+
+/// An argument such as `stride`, with one number for each of `count` axes. A single number stands for all of them,
+/// and so does `fallback` if there is none.
+Vals per_axis(Val argument, std::int64_t count, Val fallback = {});
+
+/// Gives `x` a batch axis if it has none, and takes that axis off what `apply` makes of it.
+Results with_batch(Val x, std::int64_t spatial_rank, const std::function<Results(Val)>& apply);
+
+/// Adds axes of size 1 to the end of `x`, so that its first axis broadcasts along `axis` of a tensor of rank `rank`.
+Val along_axis(Val x, std::int64_t axis, std::int64_t rank);
+
+/// Adds zeros before and after each spatial axis.
+Val pad_spatial(Val x, const Vals& before, const Vals& after);
+
+/// The matrix `starts[i] + offsets[j]`: where tap `j` of window `i` lies.
+Val window_positions(Val starts, Val offsets);
+
+bool all_constant(const Vals& numbers);
+/// Whether every number is known to equal `value`.
+bool all_are(const Vals& numbers, double value);
 
 }  // namespace suture

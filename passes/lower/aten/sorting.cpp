@@ -17,8 +17,6 @@ struct Ranked {
   Val indices;
 };
 
-Val gather_elements(Val x, std::int64_t axis, Val index) { return op("GatherElements", {x, index}, {{"axis", axis}}); }
-
 /// TopK is stable, but a NaN upsets the order of all its other elements too.
 Ranked top_keys(Val keys, std::int64_t axis, Val count, bool largest) {
   const Vals sizes = sizes_with(keys, axis, {count});

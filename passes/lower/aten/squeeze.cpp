@@ -7,7 +7,6 @@
 #include <set>
 #include <unordered_set>
 
-#include "rewrite/builder/builder.hpp"
 #include "rewrite/builder/guards.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
@@ -25,8 +24,7 @@ bool drops_dynamic_axis(const Call& call, Dim size, std::int64_t rank_if_kept, s
     const std::int64_t dropped = rank_if_kept - std::ssize(*call.declared[0].shape);
     if (dropped == 0 || dropped == dynamic_count) return dropped != 0;
   }
-  const auto& example_size = Builder::current().context().example_size;
-  if (const auto example = example_size ? example_size(size) : std::nullopt) return *example == 1;
+  if (const auto example = example_size(size)) return *example == 1;
   // Where the size comes from the data, an axis is named in order to be dropped.
   if (!size.is_named()) return !call["dim"].is_none();
   decline(fmt::format("the rank of its result depends on whether {} is 1; give that axis a fixed size", size));

@@ -46,11 +46,7 @@ Results unsqueeze_axis(const Call& call) { return unsqueeze(call["self"], {call[
 /// The `atleast_1d` family, which takes a tensor or a list of them.
 template <int Rank>
 Results at_least(const Call& call) {
-  const auto raised = [](Val x) { return with_trailing_axes(with_rank(x, std::min(Rank, 2)), Rank); };
-  if (!call[0].is_list()) return raised(call[0]);
-  Vals tensors = call[0].elements();
-  std::ranges::transform(tensors, tensors.begin(), raised);
-  return list(tensors);
+  return map_items(call[0], [](Val x) { return with_trailing_axes(with_rank(x, std::min(Rank, 2)), Rank); });
 }
 
 Results permute_axes(const Call& call) { return permute(call["self"], call["dims"].integers()); }
@@ -98,10 +94,8 @@ Results expand_to(const Call& call) {
 }
 
 Results broadcast_tensors(const Call& call) {
-  Vals tensors = call["tensors"].elements();
-  const Vals sizes = broadcast_sizes(tensors);
-  for (Val& x : tensors) x = broadcast_to(x, sizes);
-  return list(tensors);
+  const Vals sizes = broadcast_sizes(call["tensors"].elements());
+  return map_items(call["tensors"].elements(), [&](Val x) { return broadcast_to(x, sizes); });
 }
 
 /// `repeat` and `tile`, which differ only in that `tile` may be given fewer counts than there are axes.
@@ -109,7 +103,7 @@ Results tile(const Call& call) {
   Vals counts = call[1].elements();
   const Val x = with_rank(call["self"], std::ssize(counts));
   counts.insert(counts.begin(), x.rank() - counts.size(), 1);
-  if (std::ranges::all_of(counts, [](Val count) { return count.is(1); })) return x;
+  if (all_are(counts, 1)) return x;
   return op("Tile", {x, counts});
 }
 

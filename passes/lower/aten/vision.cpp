@@ -1,7 +1,6 @@
 // torchvision's operators.
-#include "passes/lower/aten/spatial.hpp"
+#include "passes/lower/aten/sizes.hpp"
 #include "rewrite/builder/promotion.hpp"
-#include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
 
 namespace suture {

@@ -1,6 +1,8 @@
 #include "formats/containers/saved_tensors.hpp"
 
 #include <algorithm>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/transform.hpp>
 #include <span>
 #include <utility>
 
@@ -16,9 +18,7 @@ constexpr std::uint64_t max_repeated_bytes = std::uint64_t{2} << 30;
 Items arguments_of(const Pickled& object) { return object.arguments == nullptr ? Items() : object.arguments->items; }
 
 Ints integers(const Pickled& sequence) {
-  Ints values;
-  for (const Pickled* item : sequence.items) values.push_back(item->integer);
-  return values;
+  return sequence.items | ranges::views::transform(&Pickled::integer) | ranges::to<Ints>();
 }
 
 /// From `torch.FloatStorage` or `torch.float8_e5m2`.

@@ -9,6 +9,8 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/map.hpp>
 
 #include "support/fail.hpp"
 
@@ -194,12 +196,7 @@ Zip::~Zip() = default;
 const std::string& Zip::path() const { return archive_->path(); }
 bool Zip::contains(std::string_view name) const { return archive_->entries.contains(name); }
 
-std::vector<std::string> Zip::names() const {
-  std::vector<std::string> names;
-  names.reserve(archive_->entries.size());
-  for (const auto& [name, entry] : archive_->entries) names.push_back(name);
-  return names;
-}
+std::vector<std::string> Zip::names() const { return archive_->entries | ranges::views::keys | ranges::to_vector; }
 
 std::string Zip::read(std::string_view name) const {
   const Entry& entry = archive_->entry(name);

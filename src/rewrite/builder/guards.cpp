@@ -62,6 +62,11 @@ bool is_assumed(std::string_view name) {
   return stated != nullptr && stated->contains(name);
 }
 
+std::optional<std::int64_t> example_size(Dim size) {
+  const auto& lookup = Builder::current().context().example_size;
+  return lookup ? lookup(size) : std::nullopt;
+}
+
 void attach_guards(Graph& graph) {
   const Val passed = take_guards(graph);
   if (passed.is_number()) return;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "rewrite/builder/val.hpp"
@@ -18,5 +19,7 @@ void attach_guards(Graph& graph);
 /// The assumption that a captured graph is right at sizes for which the capture does not vouch.
 inline constexpr std::string_view any_size = "any_size";
 bool is_assumed(std::string_view name);
+/// What a size was when the model was captured, if the file records that.
+std::optional<std::int64_t> example_size(Dim size);
 
 }  // namespace suture

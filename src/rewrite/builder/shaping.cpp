@@ -12,12 +12,6 @@ bool has_sizes(Val x, const Vals& sizes) {
   return x.has_rank() && std::ranges::equal(x.shape(), sizes, {}, {}, &Val::symbolic);
 }
 
-/// Runs `move` on the real view of a complex tensor, whose last axis it must leave alone.
-template <class Move>
-Val through_real(Val x, Move move) {
-  return move(x.as_real()).as_complex();
-}
-
 /// Old opsets and some runtimes take only axes that count from the front.
 std::int64_t from_front(Val x, std::int64_t axis) { return x.has_rank() ? x.axis(axis) : axis; }
 
@@ -30,7 +24,7 @@ Ints from_front(Val x, Ints axes) {
 }  // namespace
 
 Val reshape(Val x, const Vals& sizes) {
-  if (x.is_complex()) return through_real(x, [&](Val real) { return reshape(real, joined({sizes, {2}})); });
+  if (x.is_complex()) return reshape(x.as_real(), joined({sizes, {2}})).as_complex();
   x = x.as_tensor();
   if (has_sizes(x, sizes)) return x;
   if (x.has_rank() && x.rank() == 1 && sizes.size() == 1) return x;
@@ -55,13 +49,13 @@ Val unsqueeze(Val x, const Ints& axes) {
   Ints sorted = axes;
   for (std::int64_t& axis : sorted) axis += axis < 0 && x.has_rank() ? x.rank() + std::ssize(axes) : 0;
   std::ranges::sort(sorted);
-  if (x.is_complex()) return through_real(x, [&](Val real) { return unsqueeze(real, sorted); });
+  if (x.is_complex()) return unsqueeze(x.as_real(), sorted).as_complex();
   return op("Unsqueeze", {x.as_tensor(), sorted});
 }
 
 Val squeeze(Val x, const Ints& axes) {
   if (axes.empty()) return x;
-  if (x.is_complex()) return through_real(x, [&](Val real) { return squeeze(real, from_front(x, axes)); });
+  if (x.is_complex()) return squeeze(x.as_real(), from_front(x, axes)).as_complex();
   return op("Squeeze", {x, from_front(x, axes)});
 }
 
@@ -71,7 +65,7 @@ Val permute(Val x, const Ints& order) {
   if (std::ranges::is_sorted(axes)) return x;
   if (!x.is_complex()) return op("Transpose", {x}, {{"perm", axes}});
   axes.push_back(x.rank());
-  return through_real(x, [&](Val real) { return permute(real, axes); });
+  return permute(x.as_real(), axes).as_complex();
 }
 
 Val transpose(Val x, std::int64_t first, std::int64_t second) {
@@ -88,7 +82,7 @@ Val move_axis(Val x, std::int64_t from, std::int64_t to) {
 }
 
 Val expand(Val x, const Vals& sizes) {
-  if (x.is_complex()) return through_real(x, [&](Val real) { return expand(real, joined({sizes, {2}})); });
+  if (x.is_complex()) return expand(x.as_real(), joined({sizes, {2}})).as_complex();
   x = x.as_tensor();
   Vals target = sizes;
   for (int back = 1; x.has_rank() && back <= std::min<int>(x.rank(), std::ssize(sizes)); ++back) {
@@ -103,7 +97,7 @@ Val expand(Val x, const Vals& sizes) {
 
 Val slice(Val x, std::int64_t axis, Val start, Val stop, Val step) {
   axis = from_front(x, axis);
-  if (x.is_complex()) return through_real(x, [&](Val real) { return slice(real, axis, start, stop, step); });
+  if (x.is_complex()) return slice(x.as_real(), axis, start, stop, step).as_complex();
   step = step.value_or(1);
   const bool backwards = step.is_constant() && step.integer() < 0;
   start = start.value_or(backwards ? -1 : 0);
@@ -118,7 +112,7 @@ Val slice(Val x, std::int64_t axis, Val start, Val stop, Val step) {
 
 Val gather(Val x, std::int64_t axis, Val indices) {
   axis = from_front(x, axis);
-  if (x.is_complex()) return through_real(x, [&](Val real) { return gather(real, axis, indices); });
+  if (x.is_complex()) return gather(x.as_real(), axis, indices).as_complex();
   return op("Gather", {x.as_tensor(), indices}, {{"axis", axis}});
 }
 
