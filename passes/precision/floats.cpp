@@ -73,7 +73,7 @@ bool fixes_a_dtype(const Node& node, DType to) {
          std::ranges::any_of(signature.attributes, gives_dtype) || !node.graph().initializers().empty();
 }
 
-/// Whether sizes only steer the node, as when it fills a mask or takes rows of a table.
+/// Whether sizes only select or shape the node's data, as when it fills a mask or takes rows of a table.
 bool makes_data(const Node& node) {
   if (node.is("ConstantOfShape") || node.is("Where") || !node.subgraphs().empty()) return true;
   const std::vector<Parameter>& inputs = node.signature().inputs;
@@ -84,7 +84,7 @@ bool makes_data(const Node& node) {
 bool is_sum(const Node& node) { return node.is("ReduceMean") || node.is("ReduceSum"); }
 
 /// Whether it may keep a number from 0, by an epsilon.
-bool is_guard(const Node& node) { return node.is("Add") || node.is("Max") || node.is("Clip"); }
+bool may_add_epsilon(const Node& node) { return node.is("Add") || node.is("Max") || node.is("Clip"); }
 
 bool is_summed_square(const Node& node) {
   return (node.is("Pow") || (node.is("Mul") && node.input(0) == node.input(1))) &&
@@ -135,14 +135,14 @@ class FloatConversion {
   void run() {
     walk(editor_.graph(), [&](Node& node) { choose(node); });
     if (recast_.to == DType::float16) {
-      spare_size_arithmetic();
-      spare_angles();
-      spare_variances();
+      keep_size_arithmetic();
+      keep_angles();
+      keep_variances();
     }
-    spare_readers_of_extremes();
-    spare_unwanted_arguments();
-    carry_out(editor_, recast_);
-    for (const auto& [reason, names] : spared_) editor_.report.note(fmt::format("{}: {}.", reason, some_of(names)));
+    keep_out_of_range_values();
+    keep_unconverted_arguments();
+    apply_recast(editor_, recast_);
+    for (const auto& [reason, names] : notes_) editor_.report.note(fmt::format("{}: {}.", reason, some_of(names)));
   }
 
  private:
@@ -162,24 +162,24 @@ class FloatConversion {
     const auto is_converted = [&](const Value* value) { return value != nullptr && recast_.applies_to(value->type); };
     const auto is_sequence = [](const Value* value) { return value != nullptr && value->type.element != nullptr; };
     if (signature.family != Signature::Family::onnx && editor_.model.function_called_by(node) == nullptr) {
-      if (std::ranges::any_of(node.inputs(), is_converted)) spare("Custom operators keep their dtypes", signature.name);
+      if (std::ranges::any_of(node.inputs(), is_converted)) add_note("Custom operators keep their dtypes", signature.name);
       excepted_.insert(&node);
     } else if (recast_.to == DType::float16 && has_trait(node, trait::quantized)) {
       // The scales of quantized tensors are too small for float16.
     } else if (signature.family != Signature::Family::onnx || !node.subgraphs().empty() ||
-               recast_.suits(node, editor_.context.target) || std::ranges::any_of(node.inputs(), is_sequence) ||
+               recast_.can_convert(node, editor_.context.target) || std::ranges::any_of(node.inputs(), is_sequence) ||
                std::ranges::any_of(node.outputs(), is_sequence)) {
       recast_.nodes.insert(&node);
     }
   }
 
-  void spare(const std::string& reason, const std::string& name) {
-    std::vector<std::string>& names = spared_[reason];
+  void add_note(const std::string& reason, const std::string& name) {
+    std::vector<std::string>& names = notes_[reason];
     if (listed_.insert(reason + name).second) names.push_back(name);
   }
 
   /// float16 counts only to 2048, so what is computed from sizes and constants alone stays as it is.
-  void spare_size_arithmetic() {
+  void keep_size_arithmetic() {
     std::unordered_set<const Value*> sizes;
     for (const Node* node : order_) {
       const auto is_size = [&](const Value* input) { return sizes.contains(input); };
@@ -195,7 +195,7 @@ class FloatConversion {
 
   /// Positions, time steps and coordinates need more digits than float16 has. What is computed from them before any
   /// layer stays as it is, as far as the sine or the rounding that it leads to.
-  void spare_angles() {
+  void keep_angles() {
     std::unordered_set<const Node*> kept;
     for (const Node* node : order_ | std::views::reverse) {
       if (!kept.contains(node) && (!is_periodic(*node) || features_.contains(node->input(0)))) continue;
@@ -206,8 +206,8 @@ class FloatConversion {
     }
   }
 
-  /// A normalization that is spelt out squares its input, which overflows from 256 on. It stays as far as the root.
-  void spare_variances() {
+  /// A normalization that is written as separate nodes squares its input, which overflows from 256 on. It keeps its dtype up to the square root.
+  void keep_variances() {
     std::unordered_set<const Node*> squared;
     for (const Node* node : order_) {
       const auto is_squared = [&](const Value* input) {
@@ -218,7 +218,7 @@ class FloatConversion {
           std::ranges::any_of(node->inputs(), is_squared) && std::ranges::all_of(node->inputs(), is_known);
       if (!goes_on && !is_summed_square(*node)) continue;
       recast_.nodes.erase(node);
-      if (!goes_on || is_sum(*node) || is_guard(*node)) squared.insert(node);
+      if (!goes_on || is_sum(*node) || may_add_epsilon(*node)) squared.insert(node);
     }
   }
 
@@ -245,18 +245,18 @@ class FloatConversion {
   }
 
   /// A constant that the new dtype cannot hold keeps its own, and so does all that it pushes out of range.
-  void spare_readers_of_extremes() {
+  void keep_out_of_range_values() {
     Magnitudes magnitudes(recast_.to);
     const auto examine = [&](const Value* weight) {
       if (held_by(*weight) == nullptr || !recast_.applies_to(weight->type)) return;
       if (recast_.to == DType::float32 && weight->type.dtype != DType::float64) return;
       if (recast_.to == DType::float16 && is_mask(*weight)) {
         saturating_.insert(weight);
-        return spare("Mask values before a softmax were set to the limit of float16", weight->name);
+        return add_note("Mask values before a softmax were set to the limit of float16", weight->name);
       }
       magnitudes.add_constant(*weight);
       if (!magnitudes.is_out_of_range(weight)) return;
-      spare(fmt::format("These weights {} in {}, so they and their readers keep their dtype",
+      add_note(fmt::format("These weights {} in {}, so they and their readers keep their dtype",
                         largest_in(*held_by(*weight)) > 1 ? "overflow" : "vanish", recast_.to),
             weight->name);
     };
@@ -277,7 +277,7 @@ class FloatConversion {
   }
 
   /// Constants and lists that are put together for a reader that keeps its dtype, like the scales of a Resize.
-  void spare_unwanted_arguments() {
+  void keep_unconverted_arguments() {
     std::unordered_set<const Node*> constant;
     for (const Node* node : order_) {
       const auto is_fixed = [&](const Value* input) {
@@ -304,7 +304,7 @@ class FloatConversion {
   std::unordered_set<const Value*> features_;
   std::unordered_set<const Value*> saturating_;
   /// The names to note, by reason.
-  std::map<std::string, std::vector<std::string>> spared_;
+  std::map<std::string, std::vector<std::string>> notes_;
   std::unordered_set<std::string> listed_;
 };
 

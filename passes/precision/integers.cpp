@@ -130,15 +130,15 @@ bool is_safe(const Node& node, const Analysis& bounds) {
                              [&](const Value* output) { return !is_wide(output) || bounds.of(output).fits(); });
 }
 
-/// Leaves out the nodes whose results would only be cast back, as the arithmetic on shapes would.
-void drop_detours(const std::vector<const Node*>& order, Recast& recast) {
+/// Skips the nodes whose results would only be cast back, as the arithmetic on shapes would.
+void skip_round_trips(const std::vector<const Node*>& order, Recast& recast) {
   for (const Node* node : order | std::views::reverse) {
-    const auto is_of_use = [&](const Value* output) {
+    const auto is_useful = [&](const Value* output) {
       return !is_wide(output) || std::ranges::any_of(output->uses(), [&](const Use& use) {
         return recast.is_wanted_by(use) || use.user->is("Cast");
       });
     };
-    if (std::ranges::none_of(node->outputs(), is_of_use)) recast.nodes.erase(node);
+    if (std::ranges::none_of(node->outputs(), is_useful)) recast.nodes.erase(node);
   }
 }
 
@@ -167,7 +167,7 @@ void apply(const Editor& editor, const edits::NarrowInt64& edit) {
     const bool is_candidate = node.signature().family == Signature::Family::onnx && node.subgraphs().empty() &&
                               !reads_sizes(node) && std::ranges::all_of(node.inputs(), is_plain) &&
                               std::ranges::all_of(node.outputs(), is_plain) &&
-                              recast.suits(node, editor.context.target);
+                              recast.can_convert(node, editor.context.target);
     if (!is_candidate) return;
     if (!is_safe(node, bounds)) return void(++unproven);
     recast.nodes.insert(order.emplace_back(&node));
@@ -175,8 +175,8 @@ void apply(const Editor& editor, const edits::NarrowInt64& edit) {
   for (std::size_t index = 0; index < graph.outputs().size() && !edit.keep_io; ++index) {
     if (is_wide(graph.outputs()[index]) && bounds.of(graph.outputs()[index]).fits()) recast.outputs.insert(index);
   }
-  drop_detours(order, recast);
-  carry_out(editor, recast);
+  skip_round_trips(order, recast);
+  apply_recast(editor, recast);
   if (unproven == 0) return;
   editor.report.note(
       fmt::format("int64 stays in {} of the nodes, as their numbers may not fit. If those of an input do, first pass "

@@ -36,7 +36,7 @@ class Recaster {
       if (recast_.nodes.contains(&node)) convert_attributes(node);
     });
     for (const auto& [value, changes] : values_) value->constant() ? convert_weight(*value) : convert(*value, changes);
-    walk(editor_.graph(), drop_idle_cast);
+    walk(editor_.graph(), drop_identity_cast);
   }
 
  private:
@@ -93,7 +93,7 @@ class Recaster {
     const DType other = changes ? old : recast_.to;
     Value* cast = nullptr;
     for (const Use& use : std::vector(value.uses())) {
-      if (is_indifferent(use) || recast_.is_wanted_by(use) == changes) continue;
+      if (accepts_any_dtype(use) || recast_.is_wanted_by(use) == changes) continue;
       if (!value.type.is_tensor()) {
         fail(Status::model, "`{}` is {}, which cannot be cast. All that make or read it must have one dtype.",
              value.name, value.type);
@@ -114,7 +114,7 @@ class Recaster {
     return value.name.empty() ? "" : fmt::format("{}.{}", value.name, dtype);
   }
 
-  static void drop_idle_cast(Node& node) {
+  static void drop_identity_cast(Node& node) {
     if (!node.is("Cast") || !node.input(0)->type.is_ranked() || node.input(0)->type.dtype != node.output().type.dtype)
       return;
     node.output().replace_uses_with(*node.input(0));
@@ -135,11 +135,11 @@ const Tensor* held_by(const Value& value) {
   return node != nullptr && node->is("ConstantOfShape") ? node->attribute<Tensor>("value") : value.constant();
 }
 
-bool is_indifferent(const Use& use) { return use.user->is("Cast") || has_trait(*use.user, trait::reads_shape); }
+bool accepts_any_dtype(const Use& use) { return use.user->is("Cast") || has_trait(*use.user, trait::reads_shape); }
 
 bool Recast::applies_to(const Type& type) const { return std::ranges::count(from, element_dtype(type)) > 0; }
 
-bool Recast::suits(const Node& node, const Target& target) const {
+bool Recast::can_convert(const Node& node, const Target& target) const {
   Bindings bindings = bindings_of(node);
   const bool was_usable = target.accepts(node, bindings);
   bool changes = false;
@@ -153,12 +153,12 @@ bool Recast::suits(const Node& node, const Target& target) const {
 
 bool Recast::is_wanted_by(const Use& use) const {
   const Node& user = *use.user;
-  if (is_indifferent(use)) return false;
+  if (accepts_any_dtype(use)) return false;
   if (!user.is_exit()) return nodes.contains(&user) && admits(user.signature().input_at(use.index), to);
   return user.graph().owner() != nullptr ? nodes.contains(user.graph().owner()) : outputs.contains(use.index);
 }
 
-void carry_out(const Editor& editor, const Recast& recast) {
+void apply_recast(const Editor& editor, const Recast& recast) {
   Recaster(editor, recast).run();
   // What a function declares of its values was true of the old dtype.
   for (const Function& function : editor.model.functions) for_each_type(*function.body, [](Type& type) { type = {}; });

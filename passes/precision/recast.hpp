@@ -15,13 +15,13 @@ struct Recast {
   bool changes_inputs = false;
   /// The positions of the outputs that change.
   std::unordered_set<std::size_t> outputs;
-  /// Gives a weight in the new dtype; a plain cast if empty.
+  /// Returns a weight in the new dtype; a plain cast if empty.
   std::function<Tensor(const Value&)> convert;
 
   /// Whether it is one of `from`, or a sequence of such.
   bool applies_to(const Type& type) const;
   /// Whether a standard node can run in the new dtype, and has anything to change.
-  bool suits(const Node& node, const Target& target) const;
+  bool can_convert(const Node& node, const Target& target) const;
   /// Whether this reader of a value is to get it in the new dtype.
   bool is_wanted_by(const Use& use) const;
 };
@@ -29,10 +29,10 @@ struct Recast {
 /// The tensor of an initializer, a Constant or a ConstantOfShape; null for any other value.
 const Tensor* held_by(const Value& value);
 
-/// Whether the node takes any dtype as it comes.
-bool is_indifferent(const Use& use);
+/// Whether the reader accepts any dtype, and so needs no Cast.
+bool accepts_any_dtype(const Use& use);
 
 /// Converts the nodes and their weights, with one Cast for each value that crosses to the others.
-void carry_out(const Editor& editor, const Recast& recast);
+void apply_recast(const Editor& editor, const Recast& recast);
 
 }  // namespace suture::editing

@@ -5,7 +5,7 @@
 #include "rewrite/builder/build.hpp"
 
 // ONNX has few special functions. The others are built from polynomials, which are fitted during the export to the
-// standard library's long double functions, with as many terms as the tensor's dtype can tell apart.
+// standard library's long double functions, with as many terms as the tensor's dtype can resolve.
 namespace suture {
 
 using SmoothFunction = std::function<long double(long double)>;

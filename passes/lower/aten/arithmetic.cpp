@@ -57,7 +57,7 @@ Results gcd(const Call& call) {
 /// As a product or a quotient, since BitShift takes no signed integers. A count out of range shifts all bits out.
 Results shift(const Call& call) {
   const bool left = call.is("aten::bitwise_left_shift");
-  const std::int64_t limit = left ? 64 : 63;  // 2**63 wraps, which a product bears and a quotient does not
+  const std::int64_t limit = left ? 64 : 63;  // 2**63 wraps, which is harmless in a product but not in a quotient
   Ints powers;
   for (std::int64_t bit = 0; bit < limit; ++bit) powers.push_back(static_cast<std::int64_t>(std::uint64_t{1} << bit));
 

@@ -83,7 +83,7 @@ Val visible_keys(const Call& call) {
   return is_padding ? unsqueeze(visible, {1, 2}) : visible;
 }
 
-/// Gives the projected result, and the weights of each head.
+/// Returns the projected result, and the weights of each head.
 Vals multi_head_attention(const Vals& query_key_value, Val heads, Val visible, const Call& call) {
   const Val width = call["embed_dim"];
   Vals projected;

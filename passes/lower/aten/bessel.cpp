@@ -1,5 +1,5 @@
 // The kernels of the Bessel functions in special.rules. Each takes an order and a float32 or float64 tensor that is
-// not negative. One polynomial serves near 0, once any singularity is taken out, and one in 1 / x serves further on.
+// not negative. One polynomial is used near 0, once any singularity is taken out, and one in 1 / x further out.
 
 #include <cmath>
 #include <complex>

@@ -67,7 +67,7 @@ Results cross_entropy(const Call& call) {
   return loss.to(result_type({logits, call["target"], call["weight"]}));
 }
 
-/// What `linear_cross_entropy` calls to save memory in training. Its scalar form also gives gradients.
+/// What `linear_cross_entropy` calls to save memory in training. Its scalar form also returns gradients.
 Results chunked_linear_cross_entropy(const Call& call) {
   const bool is_reduced = call[5].is_string();
   const Reduction reduction = !is_reduced ? no_reduction : call[5].text() == "mean" ? mean : sum;
@@ -90,7 +90,7 @@ Results multilabel_margin_loss(const Call& call) {
   const Val x = op("aten::atleast_2d", {widened(call["self"])});
   const Val class_count = x.size(1);
   const Val targets = reshape(call["target"], x.sizes());
-  // A sample's labels end at the first negative one. The rest are sent to a spare class.
+  // A sample's labels end at the first negative one. The rest are sent to an extra class.
   const Val is_label = op("CumSum", {(targets < 0).to(DType::int64), 1}) == 0;
   const Val marks = op("ScatterElements",
                        {full({x.size(0), class_count + 1}, 0, x.dtype()), where(is_label, targets, class_count),
@@ -129,7 +129,7 @@ Val ctc_states(Val targets, Val lengths, Val blank) {
   return gather(symbols, 0, where(is_label, starts + states / 2 + 1, 0));
 }
 
-/// The forward algorithm, on log-probabilities of shape [time, batch, class]. Gives a loss for each of the batch.
+/// The forward algorithm, on log-probabilities of shape [time, batch, class]. Returns a loss for each of the batch.
 Val ctc_losses(const Call& call, Val log_probabilities) {
   const Val input_lengths = lengths_of(call["input_lengths"]);
   const Val target_lengths = lengths_of(call["target_lengths"]);
@@ -158,7 +158,7 @@ Results ctc_loss(const Call& call) {
   return reduced(is_batched ? loss : reshape(loss, {}), call["reduction"]).to(call["log_probs"].dtype());
 }
 
-/// Its second result serves only the gradient.
+/// Its second result is only for the gradient.
 Results unreduced_ctc_loss(const Call& call) { return ctc_losses(call, call["log_probs"]); }
 
 const BuiltInRules rules{Phase::lower,

@@ -35,7 +35,7 @@ Val gradient_along(Val values, std::int64_t axis, Val gaps, bool has_second_orde
     first = first - part(bends, {}, 1) * part(gaps, {}, 1);
     last = last + part(bends, -1, {}) * part(gaps, -1, {});
   }
-  // With even gaps, an element has no say in its own slope, even if it is NaN.
+  // With even gaps, an element does not affect its own slope, even if it is NaN.
   const Val inner = gaps.rank() == 0 ? (part(values, 2, {}) - part(values, {}, -2)) / (gaps * 2)
                                      : part(slopes, {}, -1) + bends * before;
   return concat({first, inner, last}, axis).assume_shape(values.sizes());

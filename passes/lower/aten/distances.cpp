@@ -19,7 +19,7 @@ Val euclidean_by_product(Val a, Val b) {
 }
 
 Val row_by_row(Val a, Val b, Val p) {
-  // A Loop of no iterations does not know the shape of what it would have stacked, so it gets a spare row.
+  // A Loop of no iterations does not know the shape of what it would have stacked, so it gets an extra row.
   const Val padded = pad_axis(a, a.axis(-2), 0, a.dim(-2).lower_bound() > 0 ? 0 : 1);
   const Val stacked = loop(padded.size(-2), {}, [&](Val i, const Vals&) {
     return Vals{op("aten::linalg_vector_norm", {row(padded, i) - b, p, Ints{-1}})};

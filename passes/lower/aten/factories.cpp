@@ -58,8 +58,8 @@ Results closed_range(const Call& call) {
   return progression(call["start"], step, count, call["dtype"].as_dtype_or(DType::float32));
 }
 
-/// The points of a linspace of `dtype`, before they are rounded to it. Each half counts from its own end, which so is
-/// met exactly.
+/// The points of a linspace of `dtype`, before they are rounded to it. Each half counts from its own end, so that both
+/// ends are exact.
 Val evenly_spaced(const Call& call, DType dtype) {
   const DType exact = is_floating(dtype) ? compute_dtype(dtype) : DType::float64;
   const Val start = call["start"].to(dtype).to(exact);

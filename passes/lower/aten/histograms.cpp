@@ -1,4 +1,4 @@
-// Counting elements into bins. Elements outside every bin go into a spare one at the end, which is dropped.
+// Counting elements into bins. Elements outside every bin go into an extra one at the end, which is dropped.
 #include "passes/lower/aten/scatter.hpp"
 #include "passes/lower/aten/sizes.hpp"
 #include "rewrite/builder/promotion.hpp"

@@ -8,7 +8,7 @@ namespace {
 /// `(I - scale v vᵀ) x`
 Val reflect(Val x, Val v, Val scale) { return x - scale * v * column_sums(v * x); }
 
-/// Gives R with the reflections' vectors below its diagonal, and their scales.
+/// Returns R with the reflections' vectors below its diagonal, and their scales.
 Results factor(const Call& call) {
   const Val matrix = call["self"];
   const Val steps = minimum(matrix.size(-2), matrix.size(-1));

@@ -91,7 +91,7 @@ bool holds_vectors(const Call& call) {
   if (b.rank() != a.rank() - 1) return false;
   if (const std::optional<bool> known = matches_leading_sizes(b, a, std::identity{})) return *known;
 
-  // A result has one rank, so one reading must serve for every size: the one that held when the model was captured.
+  // A result has one rank, so one choice must hold for every size: the one that held when the model was captured.
   std::optional<bool> captured = matches_leading_sizes(b, a, as_captured);
   if (!call.declared.empty() && call.declared[0].is_ranked())
     captured = std::ssize(*call.declared[0].shape) == b.rank();

@@ -69,7 +69,7 @@ Results native_batch_norm(const Call& call) {
           flatten(moments.inverse_deviation).to(dtype)};
 }
 
-/// Also gives the running statistics after the batch.
+/// Also returns the running statistics after the batch.
 Results functional_batch_norm(const Call& call) {
   Results results = native_batch_norm(call);
   Val mean = call["running_mean"];

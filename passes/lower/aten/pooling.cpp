@@ -1,4 +1,4 @@
-// Pooling. ONNX's pools serve where the windows are regular and known; any others are gathered one axis at a time.
+// Pooling. ONNX's pools are used where the windows are regular and known; any others are gathered one axis at a time.
 #include <algorithm>
 
 #include "passes/lower/aten/sizes.hpp"
@@ -79,7 +79,7 @@ bool may_be_masked(Val x) {
   return false;
 }
 
-/// `name` is MaxPool or GlobalMaxPool. ONNX Runtime passes over NaN, and gives the lowest finite number for a window of
+/// `name` is MaxPool or GlobalMaxPool. ONNX Runtime passes over NaN, and returns the lowest finite number for a window of
 /// nothing but -inf. Where those may occur, a second pool finds such windows.
 Results max_pool_node(std::string_view name, Val x, const Keywords& attributes, const std::vector<Taps>& windows) {
   const Val largest = op(name, {x}, attributes);

@@ -78,7 +78,7 @@ Val with_activation(Val y, const Call& call) {
              : op("Relu", {y});
 }
 
-/// An operator that is told how to quantize its result.
+/// An operator whose arguments say how to quantize its result.
 Rule rescaling(std::string name, const Formula& formula) {
   const auto apply = [=](const Call& call) -> Results {
     const Quantization own = Quantized::of(leading_operand(call)).quantization;
@@ -91,7 +91,7 @@ Rule rescaling(std::string name, const Formula& formula) {
   return {std::move(name), apply, Rule::Takes::anything};
 }
 
-/// Takes and gives reals, and quantizes its input by the range that it has.
+/// Takes and returns reals, and quantizes its input by the range that it has.
 Results dynamic_linear(const Call& call) {
   Call rounded = call;
   const Val x = call["X"];

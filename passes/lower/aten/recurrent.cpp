@@ -59,7 +59,7 @@ Pass layer_as_node(const Cell& cell, const std::vector<Direction>& directions, c
   return {y, sublist(results, 1)};
 }
 
-/// Gives the last states and then the sequence. A state stands still outside the length of its sequence.
+/// Returns the last states and then the sequence. A state stands still outside the length of its sequence.
 Vals direction_as_loop(const Cell& cell, const Direction& direction, Val x, const Vals& initial, Val lengths) {
   const Val steps = x.size(0);
   Vals results = loop(steps, initial, [&](Val iteration, const Vals& states) {

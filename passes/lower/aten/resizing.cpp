@@ -1,4 +1,4 @@
-// Interpolation to another size. Resize serves wherever it reads the same elements as PyTorch; elsewhere each axis is
+// Interpolation to another size. Resize is used wherever it reads the same elements as PyTorch; elsewhere each axis is
 // resampled with Gather.
 #include <fmt/format.h>
 
@@ -50,7 +50,7 @@ struct Stretch {
   }
 
   /// Whether the factor may be so slight that the size stays as it is.
-  bool may_stall() const {
+  bool may_keep_size() const {
     if (factor.is_none() || exact_ratio()) return false;
     if (from.is_constant() && to.is_constant()) return from.integer() == to.integer();
     return !factor.is_constant() || (factor.real() > 1 && factor.real() < 1.5);
@@ -136,12 +136,12 @@ Val resize_nearest(Val x, const Stretches& stretches, Filter filter) {
 Val resize_scale(const Stretch& stretch) {
   if (is_whole(stretch.exact_ratio())) return *stretch.exact_ratio();
   const Val factor = stretch.factor.value_or(stretch.to / stretch.from);
-  if (!stretch.may_stall() && factor.is_constant() && is_whole(factor.real() * 256)) return factor;
+  if (!stretch.may_keep_size() && factor.is_constant() && is_whole(factor.real() * 256)) return factor;
   constexpr double margin = 2e-7;
   const Val least = stretch.to * (1 + margin) / stretch.from;
   const Val most = (stretch.to + 1) * (1 - margin) / stretch.from;
   const Val scale = minimum(maximum(factor, least), most);
-  return stretch.may_stall() ? where(stretch.to == stretch.from, 1.0, scale) : scale;
+  return stretch.may_keep_size() ? where(stretch.to == stretch.from, 1.0, scale) : scale;
 }
 
 Val resize_node(Val x, const Stretches& stretches, const Method& method) {
@@ -204,12 +204,12 @@ Taps taps_of(const Stretch& stretch, const Method& method, DType dtype) {
   return {minimum(maximum(at, 0), stretch.from - 1), weights};
 }
 
-bool resize_serves(const Stretches& stretches, const Method& method) {
+bool resize_matches(const Stretches& stretches, const Method& method) {
   if (!std::ranges::all_of(stretches, &Stretch::is_consistent)) return false;
   // Resize antialiases from opset 18, and between corners not as PyTorch does.
   if (method.antialias) return method.filter != Filter::lanczos && !method.align_corners && target_opset() >= 18;
   // It also copies an image whose size does not change.
-  return method.skips_unchanged_axes() || std::ranges::none_of(stretches, &Stretch::may_stall);
+  return method.skips_unchanged_axes() || std::ranges::none_of(stretches, &Stretch::may_keep_size);
 }
 
 /// PyTorch resizes uint8 in fixed point, with as many fractional bits as the largest weight leaves in an int16.
@@ -231,7 +231,7 @@ Val resample_bytes(Val x, std::int64_t axis, const Stretch& stretch, const Metho
 
 Val resize_smoothly(Val x, const Stretches& stretches, const Method& method) {
   const DType dtype = x.dtype();
-  if (dtype != DType::uint8 && dtype != DType::float64 && resize_serves(stretches, method))
+  if (dtype != DType::uint8 && dtype != DType::float64 && resize_matches(stretches, method))
     return resize_node(x, stretches, method);
   x = widened(x);
   for (int axis = x.rank() - 1; axis >= 2; --axis) {

@@ -6,7 +6,7 @@
 namespace suture {
 namespace {
 
-/// Gives what a run comes to, from what its two parts do.
+/// Combines the results of two adjacent runs.
 using Merge = std::function<Vals(const Vals& earlier, const Vals& later)>;
 
 /// Scans tensors of one shape in a logarithmic number of steps: each doubles the run that an element has taken in.

@@ -37,7 +37,7 @@ Results repeat_interleave(const Call& call) {
   return gather(x, axis, repeated_positions(broadcast_to(repeats, {x.size(axis)}), call["output_size"]));
 }
 
-/// Gives the bags alone: the other results serve the backward pass.
+/// Returns the bags alone: the other results are only for the backward pass.
 Results embedding_bag(const Call& call) {
   static constexpr std::array modes{Combine::sum, Combine::mean, Combine::max};
   const std::int64_t mode = call["mode"].integer();
@@ -49,7 +49,7 @@ Results embedding_bag(const Call& call) {
 
   Val rows = gather(weight, 0, indices);
   if (const Val scales = call["per_sample_weights"]; !scales.is_none()) rows = rows * unsqueeze(flatten(scales), {1});
-  // Padding goes into a spare bag at the end.
+  // Padding goes into an extra bag at the end.
   Val bags = offsets_reached(offsets, indices.size(0)) - 1;
   // To `_embedding_bag`, -1 means that there is none.
   if (const Val padding = call["padding_idx"];
@@ -69,7 +69,7 @@ Results segment_reduce(const Call& call) {
                           ? pad_axis(op("CumSum", {call["lengths"].to(DType::int64), axis}), axis, 1, 0)
                           : call["offsets"].to(DType::int64);
 
-  // What lies before the first offset or after the last goes into a spare segment at either end.
+  // What lies before the first offset or after the last goes into an extra segment at either end.
   const Val segments = broadcast_to(with_trailing_axes(offsets_reached(offsets, x.size(axis)), x.rank()), x.sizes());
   const Val initial = call["initial"].value_or(neutral_element(combine, x.dtype()));
   const Val start = full(sizes_with(x, axis, {offsets.size(axis) + 1}), initial, x.dtype());

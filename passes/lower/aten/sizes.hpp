@@ -5,7 +5,7 @@
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/rule.hpp"
 
-// Sizes and positions, as the lowerings that move data reckon with them. Axes here count from the front.
+// Sizes and positions, for the lowerings that move data. Axes here count from the front.
 namespace suture {
 
 /// Whether it holds at every size that the model may be run at.
@@ -46,7 +46,7 @@ Val pad_axis(Val x, std::int64_t axis, Val before, Val after, Val value = 0);
 /// and so does `fallback` if there is none.
 Vals per_axis(Val argument, std::int64_t count, Val fallback = {});
 
-/// Gives `x` a batch axis if it has none, and takes that axis off what `apply` makes of it.
+/// Adds a batch axis to `x` if it has none, and removes it from the results of `apply`.
 Results with_batch(Val x, std::int64_t spatial_rank, const std::function<Results(Val)>& apply);
 
 /// Adds axes of size 1 to the end of `x`, so that its first axis broadcasts along `axis` of a tensor of rank `rank`.

@@ -81,7 +81,7 @@ Results positive_digamma(const Call& call) {
   return op("Log", {shifted}) - rest;
 }
 
-/// The largest element, as an int that is at least 0: how long a Loop must run to serve every element.
+/// The largest element, as an int that is at least 0: how long a Loop must run for every element to finish.
 Val iterations_for(Val needs) {
   const Val counts = where(needs > 0, needs, 0);
   return maximum(reduce("ReduceMax", counts, axes_between(0, counts.rank())), 0).to(DType::int64).as_number();

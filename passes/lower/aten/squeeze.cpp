@@ -17,7 +17,7 @@ namespace {
 /// A keyword whose value is None, so that the patterns of other rules do not see it.
 constexpr const char* ignores_batch = "ignores_batch";
 
-/// Whether `squeeze` drops an axis whose size is not known. A value has one rank, so one reading must serve for every
+/// Whether `squeeze` drops an axis whose size is not known. A value has one rank, so one choice must hold for every
 /// size: the one that held when the model was captured. `rank_if_kept` is the rank if no such axis goes.
 bool drops_dynamic_axis(const Call& call, Dim size, std::int64_t rank_if_kept, std::int64_t dynamic_count) {
   if (!call.declared.empty() && call.declared[0].is_ranked()) {

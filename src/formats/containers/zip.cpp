@@ -32,7 +32,7 @@ struct Cursor {
   zip_error_t error{};
 };
 
-zip_int64_t serve(void* state, void* data, zip_uint64_t length, zip_source_cmd_t command) {
+zip_int64_t on_source_command(void* state, void* data, zip_uint64_t length, zip_source_cmd_t command) {
   Cursor& cursor = *static_cast<Cursor*>(state);
   switch (command) {
     case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_SEEKABLE;
@@ -52,9 +52,9 @@ zip_int64_t serve(void* state, void* data, zip_uint64_t length, zip_source_cmd_t
     }
     case ZIP_SOURCE_TELL: return static_cast<zip_int64_t>(cursor.position);
     case ZIP_SOURCE_STAT: {
-      auto* facts = static_cast<zip_stat_t*>(data);
-      facts->valid |= ZIP_STAT_SIZE;
-      facts->size = cursor.range.length;
+      auto* info = static_cast<zip_stat_t*>(data);
+      info->valid |= ZIP_STAT_SIZE;
+      info->size = cursor.range.length;
       return sizeof(zip_stat_t);
     }
     case ZIP_SOURCE_ERROR: return zip_error_to_data(&cursor.error, data, length);
@@ -63,10 +63,10 @@ zip_int64_t serve(void* state, void* data, zip_uint64_t length, zip_source_cmd_t
 }
 
 struct Entry {
-  zip_stat_t facts{};
+  zip_stat_t info{};
   std::optional<FileRange> range;
 
-  bool is_stored() const { return facts.comp_method == ZIP_CM_STORE; }
+  bool is_stored() const { return info.comp_method == ZIP_CM_STORE; }
 };
 
 }  // namespace
@@ -76,7 +76,7 @@ class Zip::Archive {
   std::map<std::string, Entry, std::less<>> entries;
 
   Archive(FileRange range, bool is_inner) : cursor_{std::move(range)} {
-    zip_source_t* source = zip_source_function_create(serve, &cursor_, &cursor_.error);
+    zip_source_t* source = zip_source_function_create(on_source_command, &cursor_, &cursor_.error);
     zip_.reset(source == nullptr ? nullptr : zip_open_from_source(source, ZIP_RDONLY, &cursor_.error));
     if (!zip_) {
       zip_source_free(source);
@@ -91,11 +91,11 @@ class Zip::Archive {
 
   /// An inner archive may itself have been expanded, so the file that the user named bounds its entries too.
   void require_readable(const Entry& entry) const {
-    if (entry.facts.size > max_read) damaged(entry.facts.name, "is over 2 GiB");
-    if (entry.facts.size <= harmless_read) return;
+    if (entry.info.size > max_read) damaged(entry.info.name, "is over 2 GiB");
+    if (entry.info.size <= harmless_read) return;
     std::error_code ignored;
-    const auto packed = std::min<std::uint64_t>(entry.facts.comp_size, std::filesystem::file_size(path(), ignored));
-    if (entry.facts.size / max_expansion > packed) overgrown(max_expansion);
+    const auto packed = std::min<std::uint64_t>(entry.info.comp_size, std::filesystem::file_size(path(), ignored));
+    if (entry.info.size / max_expansion > packed) fail_too_large(max_expansion);
   }
 
   Entry& entry(std::string_view name) {
@@ -107,27 +107,27 @@ class Zip::Archive {
   /// Hands the entry's bytes to `take` piece by piece, and checks their number and checksum.
   void stream(const Entry& entry, const std::function<void(std::string_view)>& take) {
     const auto opened = open(entry);
-    std::string piece(std::min<std::uint64_t>(entry.facts.size + 1, 1 << 20), '\0');
+    std::string piece(std::min<std::uint64_t>(entry.info.size + 1, 1 << 20), '\0');
     std::uint64_t total = 0;
     zip_int64_t count = 0;
     while ((count = zip_fread(opened.get(), piece.data(), piece.size())) > 0) {
       total += static_cast<std::uint64_t>(count);
-      if (total > entry.facts.size) break;
+      if (total > entry.info.size) break;
       take({piece.data(), static_cast<std::size_t>(count)});
     }
-    if (count != 0 || total != entry.facts.size) damaged(entry.facts.name, "does not match its checksum");
+    if (count != 0 || total != entry.info.size) damaged(entry.info.name, "does not match its checksum");
   }
 
-  /// libzip does not tell where an entry's bytes begin, but reading the first of them shows it.
+  /// libzip does not report where an entry's bytes begin, but reading the first of them shows it.
   FileRange locate(const Entry& entry) {
-    if (entry.facts.size == 0) return {cursor_.range.file, cursor_.range.offset, 0};
+    if (entry.info.size == 0) return {cursor_.range.file, cursor_.range.offset, 0};
     char first = 0;
     const bool found = zip_fread(open(entry).get(), &first, 1) == 1;
     const std::uint64_t start = cursor_.position - 1;
-    if (!found || entry.facts.size != entry.facts.comp_size || entry.facts.size > cursor_.range.length - start) {
-      damaged(entry.facts.name, "runs past its end");
+    if (!found || entry.info.size != entry.info.comp_size || entry.info.size > cursor_.range.length - start) {
+      damaged(entry.info.name, "runs past its end");
     }
-    return {cursor_.range.file, cursor_.range.offset + start, entry.facts.size};
+    return {cursor_.range.file, cursor_.range.offset + start, entry.info.size};
   }
 
   FileRange expand(const Entry& entry) {
@@ -142,7 +142,7 @@ class Zip::Archive {
     stream(entry, [&](std::string_view piece) {
       if (::write(expanded_->descriptor(), piece.data(), piece.size()) != std::ssize(piece)) no_room();
     });
-    return {expanded_, start, entry.facts.size};
+    return {expanded_, start, entry.info.size};
   }
 
  private:
@@ -150,7 +150,7 @@ class Zip::Archive {
     fail(Status::file, "{} is damaged: its entry {:?} {}. Fetch or save it again.", path(), name, fault);
   }
 
-  [[noreturn]] void overgrown(std::uint64_t factor) const {
+  [[noreturn]] void fail_too_large(std::uint64_t factor) const {
     fail(Status::file,
          "{} is damaged, or holds data that expands to over {} times its size, which no model does. If you trust it, "
          "zip it again without compression.",
@@ -158,8 +158,8 @@ class Zip::Archive {
   }
 
   std::unique_ptr<zip_file_t, decltype(&zip_fclose)> open(const Entry& entry) {
-    zip_file_t* opened = zip_fopen_index(zip_.get(), entry.facts.index, 0);
-    if (opened == nullptr) damaged(entry.facts.name, fmt::format("cannot be read ({})", zip_strerror(zip_.get())));
+    zip_file_t* opened = zip_fopen_index(zip_.get(), entry.info.index, 0);
+    if (opened == nullptr) damaged(entry.info.name, fmt::format("cannot be read ({})", zip_strerror(zip_.get())));
     return {opened, zip_fclose};
   }
 
@@ -169,15 +169,15 @@ class Zip::Archive {
     std::vector<Entry> all;
     for (zip_int64_t index = 0; index < zip_get_num_entries(zip_.get(), 0); ++index) {
       Entry& entry = all.emplace_back();
-      if (zip_stat_index(zip_.get(), index, ZIP_FL_ENC_RAW, &entry.facts) != 0) damaged("", "has no name");
-      if (!entry.is_stored()) expanded_size_ += std::min<std::uint64_t>(entry.facts.size, limit + 1);
-      if (expanded_size_ > limit) overgrown(factor);
+      if (zip_stat_index(zip_.get(), index, ZIP_FL_ENC_RAW, &entry.info) != 0) damaged("", "has no name");
+      if (!entry.is_stored()) expanded_size_ += std::min<std::uint64_t>(entry.info.size, limit + 1);
+      if (expanded_size_ > limit) fail_too_large(factor);
     }
-    std::string_view top = all.empty() ? "" : all.front().facts.name;
+    std::string_view top = all.empty() ? "" : all.front().info.name;
     top = top.substr(0, top.find('/') + 1);
-    const auto in_top = [&](const Entry& entry) { return std::string_view(entry.facts.name).starts_with(top); };
+    const auto in_top = [&](const Entry& entry) { return std::string_view(entry.info.name).starts_with(top); };
     const std::size_t skipped = std::ranges::all_of(all, in_top) ? top.size() : 0;
-    for (const Entry& entry : all) entries.emplace(entry.facts.name + skipped, entry);
+    for (const Entry& entry : all) entries.emplace(entry.info.name + skipped, entry);
   }
 
   Cursor cursor_;
@@ -202,13 +202,13 @@ std::string Zip::read(std::string_view name) const {
   const Entry& entry = archive_->entry(name);
   archive_->require_readable(entry);
   // PyTorch can be told to write no checksums.
-  if (entry.is_stored() && entry.facts.crc == 0) {
+  if (entry.is_stored() && entry.info.crc == 0) {
     const FileRange stored = range(name);
     return stored.file->read(stored.offset, stored.length);
   }
   std::string bytes;
   // The size is only what the directory claims.
-  bytes.reserve(std::min<std::uint64_t>(entry.facts.size, archive_->size()));
+  bytes.reserve(std::min<std::uint64_t>(entry.info.size, archive_->size()));
   archive_->stream(entry, [&](std::string_view piece) { bytes += piece; });
   return bytes;
 }

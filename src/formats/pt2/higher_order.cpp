@@ -52,7 +52,7 @@ Values add_if(Graph& graph, Value& condition, const std::function<Values(Graph&,
   return outputs_of(node);
 }
 
-/// `fill(body, iteration, carried)` builds the body, and gives the condition, the carried values and what is stacked.
+/// `fill(body, iteration, carried)` builds the body, and returns the condition, the carried values and what is stacked.
 Values add_loop(Graph& graph, Value* count, Value& condition, const Values& initial,
                 const std::function<Values(Graph&, Value&, const Values&)>& fill) {
   Node& node = graph.append(*onnx_signature("Loop"), joined({count, &condition}, initial), 0);
@@ -77,7 +77,7 @@ bool holds_while_loop(const Json& graph) {
   });
 }
 
-// Each of these says whether it knows the form that the node has.
+// Each of these returns false if the node has a form that it does not support.
 
 bool cond(Scope& scope, const Json& node) {
   Value& condition = truth(scope.target(), scope.value(argument(node, 0)), argument(node, 0));

@@ -110,7 +110,7 @@ class ProgramReader {
     if (size.contains(hint)) add_example_size(model_, dim, integer(size.at(hint)));
   }
 
-  /// One initializer serves all the names of a tied weight.
+  /// All the names of a tied weight share one initializer.
   Value& weight(const std::string& name) {
     Value*& known = weights_[name];
     if (known != nullptr) return *known;

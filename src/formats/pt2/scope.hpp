@@ -19,7 +19,7 @@ class Scope {
   Graph& target() const { return target_; }
   PlaceholderWriter writer() const { return PlaceholderWriter(target_.exit()); }
 
-  /// Gives `value` the name that the Argument holds, if it holds one.
+  /// Binds `value` to the name that the Argument holds, if it holds one.
   void bind(const Json& argument, Value& value);
   /// What an Argument stands for.
   Value& value(const Json& argument);

@@ -29,7 +29,7 @@ bool differ_in_dtype(const Type& a, const Type& b) {
          element_dtype(b) != DType::undefined;
 }
 
-/// Gives a number on one side the dtype of what the other side has.
+/// Casts a number on one side to the dtype of the other side.
 void match_numbers(Block& side, const Block& other) {
   const Builder::Inside inside(*side.graph);
   for (std::size_t index = 0; index < side.results.size(); ++index) {

@@ -42,11 +42,11 @@ class Carried {
   Type type_;
 };
 
-/// Adds the two inputs that every Loop body starts with. Gives the iteration's number and the condition.
+/// Adds the two inputs that every Loop body starts with. Returns the iteration's number and the condition.
 std::pair<Val, Val> enter_loop(Graph& body);
 
 /// Adds a Loop. The body gives the next condition, then the carried values, then the stacked ones. `count` and
-/// `condition` may be None. Gives the carried and stacked results.
+/// `condition` may be None. Returns the carried and stacked results.
 Vals build_loop(Val count, Val condition, const std::vector<Carried>& carried, Block body);
 
 }  // namespace suture

@@ -12,9 +12,9 @@ namespace {
 
 using Kind = Parameter::Kind;
 
-/// How badly an argument fits: 0 for exactly.
+/// The cost of converting an argument to its parameter: 0 for an exact match.
 using Cost = int;
-constexpr Cost misfit = 1 << 16;
+constexpr Cost mismatch = 1 << 16;
 
 bool is_numeric(Kind kind) {
   return kind == Kind::number || kind == Kind::integer || kind == Kind::real || kind == Kind::boolean;
@@ -27,8 +27,8 @@ bool is_opaque(Val argument) {
 
 Cost number_cost(Kind kind, DType dtype) {
   if (kind == Kind::number) return 1;
-  if (is_complex(dtype)) return misfit;
-  if (is_floating(dtype)) return kind == Kind::real ? 0 : misfit;
+  if (is_complex(dtype)) return mismatch;
+  if (is_floating(dtype)) return kind == Kind::real ? 0 : mismatch;
   if (kind == Kind::real) return 2;
   return (kind == Kind::boolean) == (dtype == DType::boolean) ? 0 : 2;
 }
@@ -39,17 +39,17 @@ Cost item_cost(Kind kind, Val argument) {
   switch (argument.kind()) {
     case Val::Kind::number:
       if (kind == Kind::tensor) return 3;
-      if (kind == Kind::dtype) return argument.dtype() == DType::int64 ? 1 : misfit;
-      return is_numeric(kind) ? number_cost(kind, argument.dtype()) : misfit;
+      if (kind == Kind::dtype) return argument.dtype() == DType::int64 ? 1 : mismatch;
+      return is_numeric(kind) ? number_cost(kind, argument.dtype()) : mismatch;
     case Val::Kind::tensor:
-      if (argument.is_sequence()) return misfit;
+      if (argument.is_sequence()) return mismatch;
       if (kind == Kind::tensor) return 0;
-      if (argument.type().shape != Shape{}) return misfit;
-      return is_numeric(kind) ? 4 + number_cost(kind, argument.type().dtype) : kind == Kind::dtype ? 5 : misfit;
-    case Val::Kind::record: return kind == Kind::tensor ? 0 : misfit;
-    case Val::Kind::string: return kind == Kind::string ? 0 : misfit;
-    case Val::Kind::dtype: return kind == Kind::dtype ? 0 : kind == Kind::integer ? 1 : misfit;
-    default: return misfit;
+      if (argument.type().shape != Shape{}) return mismatch;
+      return is_numeric(kind) ? 4 + number_cost(kind, argument.type().dtype) : kind == Kind::dtype ? 5 : mismatch;
+    case Val::Kind::record: return kind == Kind::tensor ? 0 : mismatch;
+    case Val::Kind::string: return kind == Kind::string ? 0 : mismatch;
+    case Val::Kind::dtype: return kind == Kind::dtype ? 0 : kind == Kind::integer ? 1 : mismatch;
+    default: return mismatch;
   }
 }
 
@@ -64,17 +64,17 @@ Cost list_cost(const Parameter& parameter, Val argument) {
   }
   if (argument.is_tensor() && is_opaque(argument)) return 4;
   if (argument.is_sequence()) return kind == Kind::tensor || kind == Kind::any ? 0 : 5;
-  if (!is_numeric(kind) && kind != Kind::any) return misfit;
+  if (!is_numeric(kind) && kind != Kind::any) return mismatch;
   const Type type = argument.type();
   if (argument.is_tensor() && type.shape && type.shape->size() == 1) {
     return 2 + ((*type.shape)[0] == Dim(0) ? 0 : kind == Kind::any ? 4 : number_cost(kind, type.dtype));
   }
-  return kind == Kind::any ? misfit : (parameter.length > 0 ? 2 : 6) + item_cost(kind, argument);
+  return kind == Kind::any ? mismatch : (parameter.length > 0 ? 2 : 6) + item_cost(kind, argument);
 }
 
 Cost cost(const Parameter& parameter, Val argument) {
   if (argument.is_none())
-    return parameter.optional || parameter.kind == Kind::any ? 0 : parameter.has_default ? 1 : misfit;
+    return parameter.optional || parameter.kind == Kind::any ? 0 : parameter.has_default ? 1 : mismatch;
   return parameter.is_list ? list_cost(parameter, argument) : item_cost(parameter.kind, argument);
 }
 
@@ -114,7 +114,7 @@ struct Arrangement {
 Arrangement arrange(const Signature& signature, const Vals& arguments, const Keywords& keywords) {
   const std::vector<Parameter>& parameters = signature.inputs;
   if (!parameters.empty() && parameters.back().variadic) return {arguments, 0};
-  if (arguments.size() > parameters.size()) return {{}, misfit};
+  if (arguments.size() > parameters.size()) return {{}, mismatch};
   std::vector<std::optional<Val>> given(arguments.begin(), arguments.end());
   given.resize(parameters.size());
   Arrangement arranged;
@@ -123,17 +123,17 @@ Arrangement arrange(const Signature& signature, const Vals& arguments, const Key
     if (index && *index >= arguments.size()) {
       given[*index] = value;
     } else {
-      arranged.cost += value.is_none() && !index ? 1 : misfit;
+      arranged.cost += value.is_none() && !index ? 1 : mismatch;
     }
   }
-  for (std::size_t index = 0; index < parameters.size() && arranged.cost < misfit; ++index) {
+  for (std::size_t index = 0; index < parameters.size() && arranged.cost < mismatch; ++index) {
     const Parameter& parameter = parameters[index];
     if (given[index]) {
       // Files give even keyword-only arguments by position, but a rule's `aten::arange(0, n, 2)` means a step.
       const bool is_unnamed = parameter.keyword_only && index < arguments.size() && !given[index]->is_none();
       arranged.cost += cost(parameter, *given[index]) + (is_unnamed ? 1 : 0);
     } else if (!parameter.has_default) {
-      arranged.cost += parameter.optional ? 2 : misfit;
+      arranged.cost += parameter.optional ? 2 : mismatch;
     }
     arranged.arguments.push_back(given[index] ? *given[index] : default_argument(parameter));
   }
@@ -157,14 +157,14 @@ Val default_argument(const Parameter& parameter) {
 
 std::optional<Call> bind_arguments(const Signature& signature, const Vals& arguments, const Keywords& keywords) {
   Arrangement arranged = arrange(signature, arguments, keywords);
-  if (arranged.cost >= misfit) return std::nullopt;
+  if (arranged.cost >= mismatch) return std::nullopt;
   return bound(signature, std::move(arranged.arguments));
 }
 
 std::optional<Call> resolve_overload(std::string_view name, const Vals& arguments, const Keywords& keywords,
                                      std::optional<std::size_t> output_count) {
   const Signature* best = nullptr;
-  Arrangement best_arranged{{}, misfit};
+  Arrangement best_arranged{{}, mismatch};
   for (const Signature* overload : torch_overloads(name)) {
     Arrangement arranged = arrange(*overload, arguments, keywords);
     if (output_count && *output_count != overload->outputs.size()) arranged.cost += 20;

@@ -5,14 +5,14 @@
 // Overload resolution for PyTorch's operators.
 namespace suture {
 
-/// Gives each parameter its argument or default, converted to its kind. Nothing if the arguments do not fit.
+/// Binds each parameter to its argument or default, converted to its kind. Nothing if the arguments do not match.
 std::optional<Call> bind_arguments(const Signature& signature, const Vals& arguments, const Keywords& keywords = {});
 
-/// Binds to the overload of `name` that fits best. `output_count`, if given, decides between those that fit.
+/// Binds to the overload of `name` that matches best. `output_count`, if given, decides between those that match.
 std::optional<Call> resolve_overload(std::string_view name, const Vals& arguments, const Keywords& keywords = {},
                                      std::optional<std::size_t> output_count = std::nullopt);
 
-/// Binds to the overload that `name` names, or else to the one that fits best, or declines.
+/// Binds to the overload that `name` names, or else to the one that matches best, or declines.
 Call torch_call(std::string_view name, const Vals& arguments, const Keywords& keywords = {});
 
 Val default_argument(const Parameter& parameter);
