@@ -7,7 +7,6 @@
 namespace suture {
 namespace {
 
-Val widened(Val x) { return x.to(compute_dtype(x.dtype())); }
 Val mean(Val x, const Ints& axes) { return reduce("ReduceMean", x, axes, true); }
 
 /// The axes from the attribute `axis` on, counted from the end so that the last needs no known rank.

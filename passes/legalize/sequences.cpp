@@ -22,7 +22,7 @@ Results split_to_sequence(const Call& call) {
   })[0];
 }
 
-const BuiltInRules rules{Phase::retarget, {{"SplitToSequence", split_to_sequence}}};
+const BuiltInRules rules{Phase::legalize, {{"SplitToSequence", split_to_sequence}}};
 
 }  // namespace
 }  // namespace suture

@@ -26,8 +26,9 @@ bool is_from(const Node& node, std::initializer_list<std::string_view> operators
 std::optional<std::int64_t> traced_if_dynamic(Dim size) {
   const std::optional<std::int64_t> example = size.is_constant() ? std::nullopt : example_size(size);
   if (!example) return std::nullopt;
-  return size.substitute([](Dim symbol) { return Dim(example_size(symbol).value_or(1)) * 8; }) != *example ? example
-                                                                                                     : std::nullopt;
+  return size.substitute([](Dim symbol) { return Dim(example_size(symbol).value_or(1)) * 8; }) != *example
+             ? example
+             : std::nullopt;
 }
 
 std::optional<std::int64_t> single_integer(const Value* value) {
@@ -111,7 +112,8 @@ class Search {
       Dim before = next(source, from);
       Dim after = next(target, to);
       while (example_size(before) > 0 && example_size(after) > 0 && example_size(before) != example_size(after)) {
-        example_size(before) < example_size(after) ? before = before * next(source, from) : after = after * next(target, to);
+        example_size(before) < example_size(after) ? before = before * next(source, from)
+                                                   : after = after * next(target, to);
       }
       if (after.is_constant() && after != 0) report(before);
     }
@@ -163,7 +165,8 @@ std::string describe(const BakedSize& baked) {
 /// Naming every axis asks for a model that is as dynamic as it can be, not for any one axis to vary.
 bool names_every_axis(const Graph& graph) {
   Shape sizes;
-  for (const Value* input : graph.inputs()) std::ranges::copy(input->type.shape.value_or(Shape{}), std::back_inserter(sizes));
+  for (const Value* input : graph.inputs())
+    std::ranges::copy(input->type.shape.value_or(Shape{}), std::back_inserter(sizes));
   return sizes.size() > 1 && std::ranges::none_of(sizes, &Dim::is_constant);
 }
 

@@ -146,6 +146,8 @@ class Binder {
         add_example_size(*model_, is_exported_ ? particular : general, *size);
       }
     }
+    if (!is_exported_ && !example_sizes(*model_).empty())
+      model_->annotations.metadata.emplace_back("suture.traced", "1");
   }
 
   Model* model_;

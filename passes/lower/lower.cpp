@@ -5,10 +5,12 @@
 #include <algorithm>
 
 #include "ir/example_sizes.hpp"
+#include "passes/lower/baked_sizes.hpp"
 #include "passes/lower/functionalize.hpp"
 #include "passes/lower/leftovers.hpp"
 #include "passes/lower/liveness.hpp"
 #include "passes/lower/state.hpp"
+#include "rewrite/builder/guards.hpp"
 #include "rewrite/built_in.hpp"
 #include "run/evaluate.hpp"
 #include "support/fail.hpp"
@@ -59,7 +61,9 @@ class Lowering {
 
   bool needs_another_walk() { return state_.update_types(); }
 
-  void finish(Report& report) {
+  void finish(bool is_trace, Report& report) {
+    if (is_trace) check_baked_sizes(*graph);
+    attach_guards(*graph);
     for (const Input& input : inputs_) {
       if (input.object->state.value.is_same(input.first)) continue;
       report.note(
@@ -142,13 +146,14 @@ std::vector<Unlowered> lower(Model& model, Context& context) {
   building.target_opset = model.opset();
   building.example_size = [examples = example_sizes(model)](Dim size) { return size_in_example(size, examples); };
   take_metadata(model, example_sizes_key);
+  const bool is_trace = take_metadata(model, "suture.traced") == "1";
   const bool may_be_training = take_metadata(model, "suture.training") == "1";
 
   for (StateTypes state_types;;) {
     try {
       Lowering lowering(model, building, may_be_training, state_types);
       if (lowering.needs_another_walk()) continue;
-      lowering.finish(context.report);
+      lowering.finish(is_trace, context.report);
       std::swap(model.graph, lowering.graph);
       return find_leftovers(model, lowering.reasons());
     } catch (const Declined& declined) {

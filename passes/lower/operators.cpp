@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <set>
 
+#include "passes/lower/aten/squeeze.hpp"
 #include "passes/lower/functionalize.hpp"
 #include "passes/lower/results.hpp"
 #include "passes/lower/training_mode.hpp"
 #include "rewrite/builder/onnx_call.hpp"
 #include "rewrite/builder/torch_call.hpp"
-#include "passes/lower/aten/squeeze.hpp"
 
 namespace suture::lowering {
 namespace {

@@ -11,11 +11,11 @@
 
 #include "diagnostics/faults.hpp"
 #include "ir/bodies.hpp"
+#include "ir/ops/traits.hpp"
 #include "passes/edit/lookup.hpp"
+#include "passes/precision/magnitudes.hpp"
 #include "passes/precision/recast.hpp"
 #include "support/fail.hpp"
-#include "ir/ops/traits.hpp"
-#include "passes/precision/magnitudes.hpp"
 
 namespace suture::editing {
 namespace {
@@ -148,7 +148,8 @@ class FloatConversion {
  private:
   void choose(const Node& node) {
     order_.push_back(&node);
-    if (is_layer(node) || std::ranges::any_of(node.inputs(), [&](const Value* input) { return features_.contains(input); })) {
+    if (is_layer(node) ||
+        std::ranges::any_of(node.inputs(), [&](const Value* input) { return features_.contains(input); })) {
       for (const Value* output : node.outputs()) {
         if (is_floating(output->type.dtype)) features_.insert(output);
       }
@@ -162,7 +163,8 @@ class FloatConversion {
     const auto is_converted = [&](const Value* value) { return value != nullptr && recast_.applies_to(value->type); };
     const auto is_sequence = [](const Value* value) { return value != nullptr && value->type.element != nullptr; };
     if (signature.family != Signature::Family::onnx && editor_.model.function_called_by(node) == nullptr) {
-      if (std::ranges::any_of(node.inputs(), is_converted)) add_note("Custom operators keep their dtypes", signature.name);
+      if (std::ranges::any_of(node.inputs(), is_converted))
+        add_note("Custom operators keep their dtypes", signature.name);
       excepted_.insert(&node);
     } else if (recast_.to == DType::float16 && has_trait(node, trait::quantized)) {
       // The scales of quantized tensors are too small for float16.
@@ -206,7 +208,8 @@ class FloatConversion {
     }
   }
 
-  /// A normalization that is written as separate nodes squares its input, which overflows from 256 on. It keeps its dtype up to the square root.
+  /// A normalization that is written as separate nodes squares its input, which overflows from 256 on. It keeps its
+  /// dtype up to the square root.
   void keep_variances() {
     std::unordered_set<const Node*> squared;
     for (const Node* node : order_) {
@@ -257,8 +260,8 @@ class FloatConversion {
       magnitudes.add_constant(*weight);
       if (!magnitudes.is_out_of_range(weight)) return;
       add_note(fmt::format("These weights {} in {}, so they and their readers keep their dtype",
-                        largest_in(*held_by(*weight)) > 1 ? "overflow" : "vanish", recast_.to),
-            weight->name);
+                           largest_in(*held_by(*weight)) > 1 ? "overflow" : "vanish", recast_.to),
+               weight->name);
     };
     const auto has_extremes = [&](std::span<Value* const> values) {
       return std::ranges::any_of(values, [&](const Value* value) { return magnitudes.is_out_of_range(value); });
@@ -269,8 +272,11 @@ class FloatConversion {
       magnitudes.add_results(*node);
       if (node->next() == nullptr && node->graph().owner() != nullptr) magnitudes.add_results(node->graph().exit());
     }
-    std::erase_if(recast_.nodes, [&](const Node* node) { return has_extremes(node->inputs()) || has_extremes(node->outputs()); });
-    std::erase_if(recast_.outputs, [&](std::size_t index) { return magnitudes.is_scaled_out_of_range(editor_.graph().outputs()[index]); });
+    std::erase_if(recast_.nodes,
+                  [&](const Node* node) { return has_extremes(node->inputs()) || has_extremes(node->outputs()); });
+    std::erase_if(recast_.outputs, [&](std::size_t index) {
+      return magnitudes.is_scaled_out_of_range(editor_.graph().outputs()[index]);
+    });
     recast_.convert = [this](const Value& weight) {
       return saturating_.contains(&weight) ? saturated(*held_by(weight)) : held_by(weight)->cast(recast_.to);
     };

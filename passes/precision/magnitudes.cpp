@@ -84,7 +84,8 @@ Magnitudes::Magnitude Magnitudes::of_result(const Node& node) const {
   const auto raised = [&](double exponent) { return Magnitude{std::pow(first.size, exponent), first.is_extreme}; };
   if (node.is("Sqrt")) return raised(0.5);
   if (node.is("Reciprocal")) return raised(-1);
-  if (const Tensor* exponent = node.is("Pow") ? held_by(*node.input(1)) : nullptr; exponent && exponent->element_count() == 1)
+  if (const Tensor* exponent = node.is("Pow") ? held_by(*node.input(1)) : nullptr;
+      exponent && exponent->element_count() == 1)
     return raised(exponent->reals().front());
   if (node.is("Mul") || node.is("Div") || has_trait(node, trait::sums_products)) return of_product(node);
   if (node.is("Log") || node.is("Exp") || node.is("Sigmoid") || node.is("Cos") || node.is("Sign") ||

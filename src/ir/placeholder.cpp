@@ -53,7 +53,9 @@ bool has_pytorch_operators(const Model& model) {
 }
 
 bool has_effect(const Node& node) {
-  return any_within(node, [](const Node& each) { return each.is("prim::RaiseException") || each.is("aten::_assert_scalar") || writes_itself(each); });
+  return any_within(node, [](const Node& each) {
+    return each.is("prim::RaiseException") || each.is("aten::_assert_scalar") || writes_itself(each);
+  });
 }
 
 bool is_random(const Node& node) { return any_within(node, draws_itself); }

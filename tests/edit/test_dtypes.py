@@ -68,7 +68,7 @@ def test_weights_beyond_float16_keep_their_readers(edit):
     assert_as_before(edit, model, result, X)
 
 
-def test_masks_and_epsilons_saturate(edit):
+def test_a_mask_saturates_and_an_epsilon_keeps_its_dtype(edit):
     model = parse(
         """(float[N,4] x, float[N,4] hide) => (float[N,4] y, float[N,4] z) {
             m = Mul(hide, lowest)  a = Add(x, m)  y = Softmax(a)  d = Add(hide, eps)  z = Div(hide, d) }""",
@@ -76,8 +76,40 @@ def test_masks_and_epsilons_saturate(edit):
         eps=np.array(1e-12, np.float32),
     )
     result = edit(model, "--dtype", "float16", "--keep-io")
-    assert "lowest, eps" in result.said and not computing(result, "float32")
+    assert "limit of float16: lowest" in result.said and computing(result, "float32") == ["Add", "Div"]
     assert_as_before(edit, model, result, X, np.float32(X > 0.5))
+
+
+@pytest.mark.parametrize(
+    ("body", "constant", "x"),
+    [
+        ("a = Max(x, c)  b = Log(a)", 1e-10, [0, 0.5, 2]),
+        ("a = Add(x, c)  r = Sqrt(a)  m = Mul(r, r)  b = Log(m)", 1e-20, [0, 0.5, 2]),
+        ("a = Add(x, c)  r = Reciprocal(a)  b = Mul(x, r)", 1e-6, [0, 0.5, 2]),
+        ("b = Div(x, c)", -1e9, [6e4, -5e4]),
+        ("a = Mul(x, c)  r = Abs(a)  b = Div(r, c)", -1e9, [1, -2]),
+        ("a = Mul(x, c)  b = Cos(a)", 0.9, [4090.3, 4097]),
+    ],
+)
+def test_what_float16_cannot_hold_is_computed_in_float32(body, constant, x, edit):
+    model = parse(f"(float[N] x) => (float[N] y) {{ {body}  y = Neg(b) }}", c=np.array(constant, np.float32))
+    result = edit(model, "--dtype", "float16", "--keep-io")
+    [got], [expected] = (each.run(np.float32(x)) for each in (result, edit.original(model)))
+    np.testing.assert_allclose(got, expected, rtol=1e-2)
+    assert model.graph.node[-2].op_type in computing(result, "float32")
+
+
+def test_float16_keeps_the_angles_of_late_positions(edit):
+    """float16 counts only to 2,048, and rotary embeddings take their positions as an input."""
+    model = parse(
+        """(int64[N,1] x) => (float[N,2] y) {
+            position = Cast<to = 1>(x)  angle = MatMul(position, frequency)  c = Cos(angle)  y = MatMul(c, w) }""",
+        frequency=np.float32([[0.9, 0.01]]),
+        w=normal(2, 2),
+    )
+    result = edit(model, "--dtype", "float16", "--keep-io")
+    assert computing(result, "float16") == ["MatMul"]
+    assert_as_before(edit, model, result, np.arange(4090, 4100)[:, None])
 
 
 def test_a_variance_is_computed_in_float32(edit):

@@ -242,3 +242,13 @@ def test_altered_json_never_crashes(tmp_path, seed):
     path = altered(CURRENT, tmp_path / "altered.pt2", {"model.json": change})
     status, said = attempt("export", path, "--no-lower", "-o", tmp_path / "out.onnx")
     assert status == 0 or (status == 3 and "damaged" in said), said
+
+
+def test_an_integer_constant_beyond_int64_keeps_its_sign(tmp_path):
+    """PyTorch takes 2**63 as an unsigned number."""
+
+    def function(x):
+        return x * 2**63, x.long() * (2**63 + 3)
+
+    x = torch.tensor([1.0, -2.5])
+    Converted(program(tmp_path, Calls(function), x), tmp_path).gives(function(x), x)

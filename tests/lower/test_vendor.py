@@ -5,8 +5,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torchvision
+from onnx.reference import ReferenceEvaluator
 
-from single_nodes import Fixed, Node, converts, integers, normal, refusal
+from single_nodes import Fixed, Node, Result, converts, expected, integers, model_of, normal, refusal
 
 f32, i32 = np.float32, np.int32
 TOKENS = normal(2, 3, 16)
@@ -157,6 +158,19 @@ def test_normalizations():
     )
 
 
+def test_float16_is_widened_where_the_kernels_widen_it():
+    """The sums pass 65504. Unlike ONNX Runtime on a CPU, the reference evaluator rounds every value to float16."""
+    x, w = np.full((2, 64), 100, np.uint8), np.full((64, 3), 100, np.int8)
+    large = np.linspace(-40000, 40000, 16).astype(np.float16).reshape(1, 2, 8)
+    scales = np.float16([2**-6]), np.float16([2**-7])
+    product = ms("MatMulIntegerToFloat", x, Fixed(w), *scales, expect=np.full((2, 3), 640000 * 2**-13))
+    for node in (product, ms("SkipLayerNormalization", large, large, Fixed(np.ones(8, np.float16)), epsilon=1e-5)):
+        model, feed = model_of([node], 20)
+        [got] = ReferenceEvaluator(Result(model).model).run(None, feed)
+        assert got.dtype == np.float16
+        np.testing.assert_allclose(got, expected(node, 20)[0], rtol=1e-2)
+
+
 MASKS = [
     None,
     np.array([2, 3], i32),
@@ -199,6 +213,18 @@ def test_multi_head_attention():
             ms("MultiHeadAttention", q, normal(2, 5, 16), normal(2, 5, 6), None, None, weight(1, 2, 3, 5), num_heads=2),
             ms("MultiHeadAttention", q, *past, weight(48), num_heads=2),
             ms("MultiHeadAttention", q, k, v, None, None, None, *past, num_heads=2, unidirectional=1, outputs=3),
+            # The last query sees every key.
+            *(
+                ms(
+                    "MultiHeadAttention",
+                    q[:, :count],
+                    normal(2, 5, 16),
+                    normal(2, 5, 16),
+                    num_heads=2,
+                    unidirectional=1,
+                )
+                for count in (1, 2)
+            ),
             # The CPU kernel takes no packed inputs.
             ms("MultiHeadAttention", torch.stack(apart, 3).numpy(), num_heads=2, expect=plain),
             ms("MultiHeadAttention", q, torch.stack(apart[1:], 3).numpy(), num_heads=2, expect=plain),

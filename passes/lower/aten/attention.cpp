@@ -1,10 +1,10 @@
 // Attention as MatMul and Softmax, and the fused transformer layers of PyTorch's fast path.
 #include <cmath>
 
+#include "passes/legalize/heads.hpp"
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
-#include "passes/legalize/heads.hpp"
 
 namespace suture {
 namespace {
@@ -89,7 +89,8 @@ Vals multi_head_attention(const Vals& query_key_value, Val heads, Val visible, c
   Vals projected;
   for (std::int64_t part = 0; part < 3; ++part) {
     const auto rows = [&](Val packed) { return slice(packed, 0, width * part, width * (part + 1)); };
-    projected.push_back(split_heads(linear(query_key_value[part], rows(call["qkv_weight"]), rows(call["qkv_bias"])), heads));
+    projected.push_back(
+        split_heads(linear(query_key_value[part], rows(call["qkv_weight"]), rows(call["qkv_bias"])), heads));
   }
   Val scores = attention_scores(projected[0], projected[1]);
   if (!visible.is_none()) scores = scores + bias_from(visible, scores.dtype());

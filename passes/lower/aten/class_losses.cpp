@@ -2,9 +2,9 @@
 #include <limits>
 
 #include "passes/lower/aten/matrices.hpp"
+#include "passes/lower/aten/sizes.hpp"
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/built_in.hpp"
-#include "passes/lower/aten/sizes.hpp"
 
 namespace suture {
 namespace {
@@ -141,7 +141,8 @@ Val ctc_losses(const Call& call, Val log_probabilities) {
   const Val paths = iterate(log_probabilities.size(0), Direction::forward, start, [&](Val time, Val before) {
     const Val skipping = where(may_skip_blank, shifted(before, 2, impossible), impossible);
     const Val arriving = op("aten::logsumexp", {stack({before, shifted(before, 1, impossible), skipping}, 0), Ints{0}});
-    return where(input_lengths > time, arriving + gather_elements(gather(log_probabilities, 0, time), 1, symbols), before);
+    return where(input_lengths > time, arriving + gather_elements(gather(log_probabilities, 0, time), 1, symbols),
+                 before);
   });
   const Val is_final = states == target_lengths * 2 || states == target_lengths * 2 - 1;
   return -op("aten::logsumexp", {where(is_final, paths, impossible), Ints{1}});

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "passes/lower/aten/sizes.hpp"
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/built_in.hpp"
-#include "passes/lower/aten/sizes.hpp"
 
 namespace suture {
 namespace {

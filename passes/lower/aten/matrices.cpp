@@ -1,7 +1,7 @@
 #include "passes/lower/aten/matrices.hpp"
 
-#include "rewrite/builder/guards.hpp"
 #include "passes/lower/aten/sizes.hpp"
+#include "rewrite/builder/guards.hpp"
 
 namespace suture {
 namespace {
@@ -59,9 +59,7 @@ Vals batch_sizes(Val a) {
 
 Val broadcast_batch(Val a, Val other) { return expand(a, joined({batch_sizes(other), {1, 1}})); }
 
-Val take_rows(Val a, Val order) {
-  return gather_elements(a, -2, expand(order, a.sizes())).assume_shape(a.sizes());
-}
+Val take_rows(Val a, Val order) { return gather_elements(a, -2, expand(order, a.sizes())).assume_shape(a.sizes()); }
 
 Val swap_rows(Val a, Val first, Val second) {
   const Val rows = row_numbers(a);

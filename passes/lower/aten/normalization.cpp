@@ -7,7 +7,6 @@
 namespace suture {
 namespace {
 
-
 Val inverse_root(Val x) { return op("Reciprocal", {op("Sqrt", {x})}); }
 
 /// The mean and the biased variance over some axes, which they keep with size 1.

@@ -52,7 +52,8 @@ Val pad_circular(Val x, const Vals& amounts) {
 Val pad_in_mode(const Call& call, std::string_view mode) {
   const Val x = call["self"];
   const Vals amounts = call[1].elements();
-  if (amounts.size() % 2 != 0 || std::ssize(amounts) / 2 > x.rank()) decline("its amounts are not pairs, one for each axis");
+  if (amounts.size() % 2 != 0 || std::ssize(amounts) / 2 > x.rank())
+    decline("its amounts are not pairs, one for each axis");
   if (mode == "constant") return pad(x, amounts, "constant", call["value"]);
   if (mode == "reflect") return pad_from_edges(x, amounts, "reflect");
   if (mode == "replicate") return pad_from_edges(x, amounts, "edge");
@@ -89,10 +90,9 @@ Results pad_sequence(const Call& call) {
   return stack(rows, batch_axis);
 }
 
-const BuiltInRules rules{Phase::lower,
-                         {{"aten::pad", any_pad},
-                          {"aten::constant_pad_nd", constant_pad},
-                          {"aten::pad_sequence", pad_sequence}}};
+const BuiltInRules rules{
+    Phase::lower,
+    {{"aten::pad", any_pad}, {"aten::constant_pad_nd", constant_pad}, {"aten::pad_sequence", pad_sequence}}};
 
 }  // namespace
 }  // namespace suture

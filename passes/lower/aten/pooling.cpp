@@ -1,11 +1,11 @@
 // Pooling. ONNX's pools are used where the windows are regular and known; any others are gathered one axis at a time.
 #include <algorithm>
 
+#include <cmath>
+#include "ir/ops/traits.hpp"
 #include "passes/lower/aten/sizes.hpp"
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/built_in.hpp"
-#include <cmath>
-#include "ir/ops/traits.hpp"
 
 namespace suture {
 namespace {
@@ -61,16 +61,19 @@ bool may_be_masked(Val x) {
     const Value& value = *seen[next];
     const Node* node = value.producer();
     if (!is_floating(value.type.dtype)) continue;
-    const Tensor* held = node != nullptr && node->is("ConstantOfShape") ? node->attribute<Tensor>("value") : value.constant();
+    const Tensor* held =
+        node != nullptr && node->is("ConstantOfShape") ? node->attribute<Tensor>("value") : value.constant();
     if (held != nullptr) {
       if (!std::ranges::all_of(held->reals(), [](double number) { return std::isfinite(number); })) return true;
       continue;
     }
     if (node == nullptr || !node->subgraphs().empty() || seen.size() > max_values) return true;
-    if (node->is("Log") || node->is("LogSoftmax") || node->is("SequenceAt") || node->is("ConcatFromSequence")) return true;
+    if (node->is("Log") || node->is("LogSoftmax") || node->is("SequenceAt") || node->is("ConcatFromSequence"))
+      return true;
     const bool is_embedding = node->is("Gather") && node->input(0)->constant() && !node->input(0)->name.empty();
-    const bool is_layer = has_trait(*node, trait::sums_products | trait::recurrent | trait::quantized | trait::softmax) ||
-                          node->signature().name.ends_with("Normalization");
+    const bool is_layer =
+        has_trait(*node, trait::sums_products | trait::recurrent | trait::quantized | trait::softmax) ||
+        node->signature().name.ends_with("Normalization");
     if (is_embedding || is_layer || node->is("Relu") || node->is("Sigmoid") || node->is("Tanh")) continue;
     for (const Value* input : node->inputs()) {
       if (input != nullptr && std::ranges::count(seen, input) == 0) seen.push_back(input);
@@ -79,14 +82,15 @@ bool may_be_masked(Val x) {
   return false;
 }
 
-/// `name` is MaxPool or GlobalMaxPool. ONNX Runtime passes over NaN, and returns the lowest finite number for a window of
-/// nothing but -inf. Where those may occur, a second pool finds such windows.
+/// `name` is MaxPool or GlobalMaxPool. ONNX Runtime passes over NaN, and returns the lowest finite number for a window
+/// of nothing but -inf. Where those may occur, a second pool finds such windows.
 Results max_pool_node(std::string_view name, Val x, const Keywords& attributes, const std::vector<Taps>& windows) {
   const Val largest = op(name, {x}, attributes);
   if (may_be_masked(x)) {
     const Val kinds = (x != lowest(x.dtype())).to(x.dtype()) + op("IsNaN", {x}).to(x.dtype());
     const Val kind = op(name, {kinds}, attributes);
-    return {where(kind == 1, largest, where(kind == 0, lowest(x.dtype()), std::nan(""))), gathered_maximum(x, windows).values[1]};
+    return {where(kind == 1, largest, where(kind == 0, lowest(x.dtype()), std::nan(""))),
+            gathered_maximum(x, windows).values[1]};
   }
   if (name != "MaxPool") return {largest, gathered_maximum(x, windows).values[1]};
   // The indices have a node of their own: it vanishes if they are not read, and many runtimes lack them.

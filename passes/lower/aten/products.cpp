@@ -11,6 +11,17 @@
 namespace suture {
 namespace {
 
+/// ONNX Runtime fails on some empty factors, and leaves part of a batch unwritten if the summed axis is empty.
+Results matrix_product(const Call& call) {
+  const Val a = call[0];
+  const Val b = call[1];
+  const Val result = matmul(a, op("core::matmul_weight", {a, b}));
+  if (a.numel().is(0) || b.numel().is(0)) return op("aten::zeros_like", {result});
+  const bool sums_selection =
+      result.has_rank() && result.rank() > 2 && !a.dim(-1).is_named() && a.dim(-1).lower_bound() < 1;
+  return sums_selection ? where((a.size(-1) > 0).as_tensor(), result, 0) : result;
+}
+
 Results kron(const Call& call) {
   const Vals factors = promote({call["self"], call["other"]});
   const int rank = std::max(factors[0].rank(), factors[1].rank());
@@ -99,7 +110,8 @@ Results grouped_matmul(const Call& call) {
 }
 
 const BuiltInRules rules{Phase::lower,
-                         {{"aten::kron", kron},
+                         {{"core::product", matrix_product},
+                          {"aten::kron", kron},
                           {"aten::cross", cross},
                           {"aten::_grouped_mm", grouped_matmul},
                           {"transformers::grouped_mm_fallback", grouped_matmul},

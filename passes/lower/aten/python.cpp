@@ -4,9 +4,9 @@
 #include <functional>
 #include <range/v3/numeric/accumulate.hpp>
 
+#include "rewrite/builder/guards.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
-#include "rewrite/builder/guards.hpp"
 
 namespace suture {
 namespace {

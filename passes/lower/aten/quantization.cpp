@@ -3,9 +3,9 @@
 
 #include <fmt/format.h>
 
+#include "passes/lower/aten/sizes.hpp"
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/built_in.hpp"
-#include "passes/lower/aten/sizes.hpp"
 
 namespace suture {
 namespace {
@@ -153,7 +153,8 @@ std::optional<Call> dequantization_of(Val x) {
 /// of it into a MatMulNBits that rounds the first to 8 bits.
 Results matmul_weight(const Call& call) {
   const Val weight = call[1];
-  const bool is_transposed = weight.producer() != nullptr && weight.producer()->is("Transpose") && weight.has_rank() && weight.rank() == 2;
+  const bool is_transposed =
+      weight.producer() != nullptr && weight.producer()->is("Transpose") && weight.has_rank() && weight.rank() == 2;
   const std::optional<Call> stored = dequantization_of(is_transposed ? Val::of(weight.producer()->input(0)) : weight);
   const std::optional<Call> input = dequantization_of(call[0]);
   if (!stored || (input && (*input)[1].is_constant())) return weight;

@@ -2,10 +2,10 @@
 // runtimes fuse into their integer kernels.
 #include <algorithm>
 
-#include "passes/lower/aten/quantization.hpp"
-#include "rewrite/built_in.hpp"
-#include "passes/lower/aten/sizes.hpp"
 #include <optional>
+#include "passes/lower/aten/quantization.hpp"
+#include "passes/lower/aten/sizes.hpp"
+#include "rewrite/built_in.hpp"
 
 namespace suture {
 namespace {
@@ -19,7 +19,8 @@ Call on_reals(Call call) {
 }
 
 Val requantized(Val y, const Quantization& quantization) {
-  return map_items(y, [&](Val x) { return is_floating(x.dtype()) ? Quantized::from_reals(x, quantization).record() : x; });
+  return map_items(y,
+                   [&](Val x) { return is_floating(x.dtype()) ? Quantized::from_reals(x, quantization).record() : x; });
 }
 
 /// The first argument, or its first item.
@@ -67,7 +68,8 @@ using Formula = std::function<Val(const Call&)>;
 /// The floating operator of the same name, which takes the first `count` arguments.
 template <std::int64_t count>
 Val first_arguments(const Call& call) {
-  return op(call.is("quantized::add_relu") ? "aten::add" : "aten::" + call.signature->op_type, sublist(call.arguments, 0, count));
+  return op(call.is("quantized::add_relu") ? "aten::add" : "aten::" + call.signature->op_type,
+            sublist(call.arguments, 0, count));
 }
 
 Val elu(const Call& call) { return op("aten::elu", {call["self"], call["alpha"], call["scale"], call["input_scale"]}); }

@@ -42,7 +42,6 @@ Val operand(const Call& call, Promotion policy) {
   return x.to(call["dtype"].as_dtype_or(result_type({x}, policy)));
 }
 
-
 Results sum(const Call& call) { return over(call)("ReduceSum", operand(call, Promotion::summing)); }
 Results prod(const Call& call) { return over(call)("ReduceProd", operand(call, Promotion::summing)); }
 

@@ -186,10 +186,10 @@ struct Taps {
 };
 
 /// Antialiasing widens the filter by the step, and leaves out the taps beyond the edge; otherwise those read the edge.
-Taps taps_of(const Stretch& stretch, const Method& method, DType dtype) {
+Taps taps_of(const Stretch& stretch, const Method& method, DType dtype, bool skips_unchanged) {
   Val step = stretch.step();
   if (method.align_corners) step = minimum(stretch.to - 1, 1) * (stretch.from - 1) / maximum(stretch.to - 1, 1);
-  if (method.skips_unchanged_axes() && !stretch.factor.is_none()) step = where(stretch.to == stretch.from, 1.0, step);
+  if (skips_unchanged && !stretch.factor.is_none()) step = where(stretch.to == stretch.from, 1.0, step);
   const Val width = method.antialias ? maximum(step, 1.0) : Val(1.0);
   const Val reach = scaled_size(filter_radius(method.filter), width) + 1;
   const Val outputs = arange(stretch.to).to(dtype);
@@ -214,15 +214,17 @@ bool resize_matches(const Stretches& stretches, const Method& method) {
 
 /// PyTorch resizes uint8 in fixed point, with as many fractional bits as the largest weight leaves in an int16.
 Val resample_bytes(Val x, std::int64_t axis, const Stretch& stretch, const Method& method) {
-  auto [positions, weights] = taps_of(stretch, method, DType::float64);
+  auto [positions, weights] = taps_of(stretch, method, DType::float64, true);
   // The taps that read the edge are one tap by the time that they are rounded.
   const Val same = unsqueeze(positions, {2}) == unsqueeze(positions, {1});
-  const Val is_first = op("ArgMax", {same.to(DType::int32)}, {{"axis", 2}, {"keepdims", 0}}) == arange(positions.size(1));
+  const Val is_first =
+      op("ArgMax", {same.to(DType::int32)}, {{"axis", 2}, {"keepdims", 0}}) == arange(positions.size(1));
   weights = where(is_first, reduce("ReduceSum", where(same, unsqueeze(weights, {1}), 0), {2}), 0);
 
   constexpr int most_bits = 22;
   const Val units = op("Pow", {Val(2.0).as_tensor(), arange(most_bits + 1).to(DType::float64)});
-  const Val unit = reduce("ReduceMax", where(reduce("ReduceMax", weights, {0, 1}) * units + 0.5 < 0x1p15, units, 1), {0});
+  const Val unit =
+      reduce("ReduceMax", where(reduce("ReduceMax", weights, {0, 1}) * units + 0.5 < 0x1p15, units, 1), {0});
   const Val fixed = (weights * unit + op("Sign", {weights}) * 0.5).to(DType::int32);
   const Val one = unit.to(DType::int32);
   const Val sums = Taps{positions, fixed}.applied_to(x.to(DType::int32), axis);
@@ -237,7 +239,8 @@ Val resize_smoothly(Val x, const Stretches& stretches, const Method& method) {
   for (int axis = x.rank() - 1; axis >= 2; --axis) {
     const Stretch& stretch = stretches[axis - 2];
     if (stretch.exact_ratio() == 1) continue;
-    x = dtype == DType::uint8 ? resample_bytes(x, axis, stretch, method) : taps_of(stretch, method, x.dtype()).applied_to(x, axis);
+    x = dtype == DType::uint8 ? resample_bytes(x, axis, stretch, method)
+                              : taps_of(stretch, method, x.dtype(), method.skips_unchanged_axes()).applied_to(x, axis);
   }
   return x.to(dtype);
 }

@@ -7,11 +7,8 @@ namespace suture {
 namespace {
 
 Results nms(const Call& call) {
-  const Val boxes = call["dets"].to(DType::float32);
-  Val scores = call["scores"];
-  // The operator takes only float32, in which scores that differ may tie, so float64 ones are replaced by their ranks.
-  if (scores.dtype() == DType::float64) scores = -op("aten::argsort", {op("aten::argsort", {scores, 0, true})});
-  scores = scores.to(DType::float32);
+  const Val boxes = widened(call["dets"]);
+  const Val scores = widened(call["scores"]);
   // ONNX refuses a threshold above 1, which suppresses as little as 1 does.
   const Val threshold = minimum(call["iou_threshold"], 1.0);
   const Val kept = op("NonMaxSuppression", {unsqueeze(boxes, {0}), unsqueeze(scores, {0, 1}), list({boxes.size(0)}),
@@ -28,15 +25,16 @@ Results roi_align(const Call& call) {
   const Val x = call["input"];
   const Val rois = call["rois"].to(x.dtype());
   const bool aligned = call["aligned"].value_or(true).boolean();
-  // ONNX has the scale as an attribute, so one of run time goes into the boxes.
+  // ONNX has the scale as a float32 attribute, so any other goes into the boxes.
   const Val scale = call["spatial_scale"];
-  const Val boxes = slice(rois, 1, 1, 5) * (scale.is_constant() ? Val(1) : scale);
+  const bool is_attribute = scale.is_constant() && x.dtype() != DType::float64;
+  const Val boxes = slice(rois, 1, 1, 5) * (is_attribute ? Val(1) : scale);
   return op("RoiAlign", {x, boxes, gather(rois, 1, 0).to(DType::int64)},
             {{"coordinate_transformation_mode", aligned ? "half_pixel" : "output_half_pixel"},
              {"output_height", call["pooled_height"]},
              {"output_width", call["pooled_width"]},
              {"sampling_ratio", maximum(call["sampling_ratio"], 0)},
-             {"spatial_scale", scale.is_constant() ? scale : Val(1.0)}})
+             {"spatial_scale", is_attribute ? scale : Val(1.0)}})
       .assume_shape(pooled_sizes(call));
 }
 

@@ -40,6 +40,8 @@ class Interface:
         # The engine would parse a name such as `a,b` or `2*n`, so it gets identifiers and they are renamed afterwards.
         plain = {name: _plain(name, place) for place, name in enumerate(self.symbols.by_name)}
         specs = self._specs(plain, fixed)
+        if capture.is_wrapped:
+            options = _at_any_size(options)
         model = suture.convert(capture.file, inputs=specs, output_names=self.output_names, **options)
         if len(model.outputs) - len(self.output_names) != len(model.inputs) - len(specs):
             raise suture.ModelError(f"it gives {len(model.outputs)} outputs, and the model {len(self.output_names)}")
@@ -54,7 +56,9 @@ class Interface:
         """The last size of each output of a capture, as an expression of the symbols of the inputs' axes."""
         symbols = {name: symbol_of(each.axes[0]) for name, each in self.symbols.by_name.items() if each.axes}
         specs = self._specs({name: symbol.name for name, symbol in symbols.items()}, fixed)
-        model = suture.convert(file, inputs=specs, **{**options, "simplify": True, "keep_placeholders": True})
+        model = suture.convert(
+            file, inputs=specs, **{**_at_any_size(options), "simplify": True, "keep_placeholders": True}
+        )
         words = {"min": sympy.Min, "max": sympy.Max, **{symbol.name: symbol for symbol in symbols.values()}}
         parse = functools.cache(lambda size: sympy.sympify(size, words))
         return [parse(value.shape[-1]) if value.shape else None for value in model.outputs]
@@ -99,6 +103,11 @@ def report_of(model: suture.Model) -> suture.Report:
     return dataclasses.replace(
         model.report, notes=notes, inputs=_described(model.inputs), outputs=_described(model.outputs)
     )
+
+
+def _at_any_size(options: Mapping[str, Any]) -> dict[str, Any]:
+    """What a capture fixes of the sizes is checked against the live model, so the engine need not guard it."""
+    return {**options, "assume": [*options.get("assume", ()), "any_size"]}
 
 
 def _described(values: Sequence[suture.Value]) -> list[str]:

@@ -7,10 +7,10 @@
 #include "formats/placeholders/unknown_writers.hpp"
 #include "formats/pt2/archive.hpp"
 #include "formats/pt2/scope.hpp"
+#include "formats/pt2/size_guards.hpp"
 #include "formats/read.hpp"
 #include "ir/example_sizes.hpp"
 #include "support/fail.hpp"
-#include "formats/pt2/size_guards.hpp"
 
 namespace suture {
 namespace pt2 {

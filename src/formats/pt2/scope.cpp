@@ -5,8 +5,8 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "formats/placeholders/pytorch_origin.hpp"
 #include <algorithm>
+#include "formats/placeholders/pytorch_origin.hpp"
 
 namespace suture::pt2 {
 namespace {
@@ -205,7 +205,9 @@ Node& Scope::add_operator(const Json& node, std::string_view name, std::string_v
 }
 
 bool Scope::computes_in_integers(const Json& node) const {
-  const auto is_real = [&](const Json& each) { return each.contains("as_tensor") && is_floating(real_dtype(dtype_of(tensor_meta(each)))); };
+  const auto is_real = [&](const Json& each) {
+    return each.contains("as_tensor") && is_floating(real_dtype(dtype_of(tensor_meta(each))));
+  };
   return std::ranges::none_of(node.at("outputs"), is_real) &&
          std::ranges::none_of(node.at("inputs"), [&](const Json& input) { return is_real(input.at("arg")); });
 }
@@ -228,7 +230,8 @@ void Scope::add_torch_operator(const Json& node, std::string_view target) {
     inputs.resize(std::max(inputs.size(), index + 1));
     // An int beyond int64 is unsigned. Integer arithmetic wraps, and so takes its bits; all else takes its value.
     const Json& given = input.at("arg");
-    const bool is_huge = given.contains("as_int") && given.at("as_int").is_number_unsigned() && integer(given.at("as_int")) < 0;
+    const bool is_huge =
+        given.contains("as_int") && given.at("as_int").is_number_unsigned() && integer(given.at("as_int")) < 0;
     inputs[index] = is_huge && !computes_in_integers(node) ? &writer().real(real(given.at("as_int"))) : &value(given);
   }
   add_operator(node, name, overload, std::move(inputs));

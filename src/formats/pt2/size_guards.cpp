@@ -64,7 +64,8 @@ std::optional<Operation> outermost(Text code) {
   for (std::size_t at = 0; at < code.size(); ++at) {
     nesting += code[at] == '(' || code[at] == '[' ? 1 : code[at] == ')' || code[at] == ']' ? -1 : 0;
     if (nesting != 0) continue;
-    const auto* infix = std::ranges::find_if(infixes, [&](Infix each) { return code.substr(at).starts_with(each.sign); });
+    const auto* infix =
+        std::ranges::find_if(infixes, [&](Infix each) { return code.substr(at).starts_with(each.sign); });
     if (infix == infixes.end()) continue;
     if (!found || infix->precedence <= found->infix.precedence)
       found = {code.substr(0, at), *infix, code.substr(at + infix->sign.size())};

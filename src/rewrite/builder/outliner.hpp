@@ -20,8 +20,9 @@ class Outliner {
   /// Whether a rule has offered a region.
   bool is_wanted() const { return is_wanted_; }
 
-  /// Builds a call of a function that holds the `matched` nodes, of which the roots come first, and returns a result for
-  /// each output of the roots. The function takes `named`, and then what else the nodes read, but for small constants.
+  /// Builds a call of a function that holds the `matched` nodes, of which the roots come first, and returns a result
+  /// for each output of the roots. The function takes `named`, and then what else the nodes read, but for small
+  /// constants.
   Vals outline(std::string_view name, const Vals& named, std::span<Node* const> matched, std::size_t root_count);
   /// Adds to the model the functions that it calls.
   void finish();

@@ -46,7 +46,7 @@ def test_splitting():
 
 
 def test_splitting_from_torch_export():
-    check(SPLITS, route="pt2")
+    check(SPLITS, route="pt2", flags=["--assume", "any_size"])
 
 
 def rejoined(x):
@@ -63,7 +63,23 @@ def test_a_number_of_pieces_known_only_at_run_time():
 
 
 def test_a_trace_fails_on_another_number_of_pieces():
-    model = export((lambda x: x.split(2), ("N",)))
+    model = export((lambda x: x.split(2), ("N",)), flags=["--assume", "any_size"])
     assert [len(piece) for piece in model(torch.ones(6))] == [2, 2, 2]
     with pytest.raises(Exception, match="Split"):
         model(torch.ones(7))
+
+
+def empty_pieces(x):
+    return x[x > 0].chunk(2)[1], x[x > 9].chunk(3)[2], x[x > 9].split(2)[0]
+
+
+def test_an_empty_selection_gives_every_piece():
+    check((empty_pieces, ("B", 4)), route="script")
+
+
+def narrow_pieces(x):
+    return x.to(torch.int8).unbind(0)[-1], torch.cat(x.to(torch.int16).split(2)), x.to(torch.uint8).chunk(2)[0]
+
+
+def test_a_dynamic_axis_of_narrow_integers_can_be_cut():
+    check((narrow_pieces, ints(("B", 4), 0, 9)), route="script")

@@ -84,12 +84,12 @@ def test_core_operators():
 
 def test_regular_pools_are_single_nodes():
     pools = [
-        (lambda x: F.max_pool2d(x, 3, 2, 1, ceil_mode=True), IMAGE),
+        (lambda x: F.max_pool2d(x.relu(), 3, 2, 1, ceil_mode=True), IMAGE),
         (lambda x: F.adaptive_avg_pool2d(x, 1), IMAGE),
         (lambda x: F.adaptive_avg_pool2d(x, (2, 3)), ("B", 2, 6, 6)),
-        (lambda x: F.adaptive_max_pool2d(x, 1), IMAGE),
+        (lambda x: F.adaptive_max_pool2d(F.conv2d(x, torch.ones(2, 2, 1, 1)), 1), IMAGE),
     ]
-    expected = {"MaxPool": 1, "GlobalAveragePool": 1, "AveragePool": 1, "GlobalMaxPool": 1}
+    expected = {"MaxPool": 1, "GlobalAveragePool": 1, "AveragePool": 1, "GlobalMaxPool": 1, "Relu": 1, "Conv": 1}
     assert check(pools, sizes=SIZES).op_types == expected
 
 
@@ -103,4 +103,18 @@ def test_unpooling():
             ),
         ],
         sizes=SIZES,
+    )
+
+
+def test_a_max_pool_over_masked_values_gives_minus_infinity():
+    def pools(x):
+        return F.max_pool1d(x, 2), F.max_pool1d(x, 3, 2, 1, return_indices=True), F.adaptive_max_pool1d(x[..., :2], 1)
+
+    extremes = torch.tensor([[[-torch.inf, -torch.inf, torch.finfo().min, -torch.inf, torch.nan, 1, -torch.inf, 2]]])
+    check(
+        [
+            (lambda x: pools(x.relu().masked_fill(x < 0, -torch.inf)), torch.tensor([[[-1.0, -2, 3, 4]]])),
+            (lambda x: pools(x.relu().log()), LINE),
+            (pools, extremes),
+        ]
     )

@@ -117,3 +117,11 @@ def test_einsum():
 
 def test_einsum_broadcasts_a_summed_axis_at_run_time():
     check(einsum("ij,jk->ik", (2, "J"), ("K", 3)), sizes={"J": (4, 1, 5), "K": (4, 6, 1)})
+
+
+def test_a_batched_product_over_an_empty_selection_is_zero():
+    def product(x):
+        selected = x[..., x[0, 0] > 9]
+        return selected @ selected.mT
+
+    assert check((product, ("B", 3, 4))).op_types["Where"] == 1

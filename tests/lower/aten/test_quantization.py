@@ -161,3 +161,25 @@ def test_dynamic_quantization():
 
 def test_an_unknown_quantized_operator_is_refused():
     refuses((lambda x: quantize(x).sort()[0].dequantize(), IMAGE), "aten::sort", "quantized")
+
+
+def test_a_default_session_does_not_round_the_input_of_quantized_weights():
+    """ONNX Runtime fuses a MatMul of dequantized weights into a coarser MatMulNBits."""
+    torch.manual_seed(0)
+    dynamic = quantization.quantize_dynamic(nn.Sequential(nn.Linear(64, 32)).eval())
+    weight = torch.quantize_per_tensor(torch.randn(32, 64), STEP, 0, torch.qint8).int_repr()
+
+    def weight_only(x):
+        return F.linear(x, decomposed.dequantize_per_tensor(weight, STEP, 0, -128, 127, torch.int8))
+
+    check((dynamic, (2, 5, 64)), atol=1e-3)
+    check((weight_only, (2, 5, 64)), route="pt2", atol=1e-3)
+
+
+def clipped_in_place(x):
+    q = torch.quantize_per_tensor(x * 9, 0.1, 100, torch.quint8)
+    return torch.ops.quantized.relu6(q, True).dequantize(), q.dequantize()
+
+
+def test_a_quantized_relu6_in_place_changes_its_argument():
+    check((clipped_in_place, IMAGE), route="script", atol=0.11)

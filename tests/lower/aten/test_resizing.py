@@ -87,9 +87,11 @@ def test_scripted_interpolation():
     check([(old, IMAGE), (new, IMAGE)], route="script", sizes=SIZES, atol=5e-5)
 
 
-def test_bytes_are_within_a_level():
-    image = ints(IMAGE, 0, 256, torch.uint8)
-    check((lambda x: F.interpolate(x, (5, 4), mode="bilinear", antialias=True).float(), image), sizes=SIZES, atol=1)
+def test_bytes_are_resized_in_fixed_point():
+    def resized(x):
+        return [F.interpolate(x, **target, **method) for method in METHODS[2:] for target in TARGETS[3:]]
+
+    check((resized, ints(IMAGE, 0, 256, torch.uint8)), sizes=SIZES)
 
 
 def test_the_usual_resizings_are_single_nodes():

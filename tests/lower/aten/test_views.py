@@ -78,7 +78,11 @@ def test_traced():
 
 
 def test_core_aten():
-    check([SHAPES[1], SHAPES[5], SHAPES[12], PARTS[2], PARTS[4], ORDERS[1], WRITES[3], PADS[2]], route="core")
+    check(
+        [SHAPES[1], SHAPES[5], SHAPES[12], PARTS[2], PARTS[4], ORDERS[1], WRITES[3], PADS[2]],
+        route="core",
+        flags=["--assume", "any_size"],
+    )
 
 
 def test_what_only_torch_export_records():
