@@ -73,3 +73,11 @@ def test_gpu_kernels(on_cpu):
         )
 
     check((kernels, IMAGE, (4, 4, 3, 3), (4,)), sizes=SIZES)
+
+
+def test_an_integer_convolution_is_exact():
+    """Fixed-point audio passes 2^24, where float32 skips integers."""
+    taps, samples = torch.tensor([[[12001, -32767, 23003]]]), torch.tensor([[[30001, 29003, -31999, 12345, 32767]]])
+    check(
+        (lambda x: (F.conv1d(x, taps), F.conv1d(x * 2**25 + 1, taps), F.conv_transpose1d(x, taps, stride=2)), samples)
+    )
