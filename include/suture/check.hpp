@@ -7,7 +7,7 @@
 
 namespace suture {
 
-/// Finds every fault of an ONNX file, by doing all that `fix` would short of writing. The report has the faults, and
+/// Finds every fault of an ONNX file, by running the repairs of `fix` without writing. The report has the faults, and
 /// what `fix` would assume. Throws an Error only if the file is no ONNX model at all.
 Report check(const std::string& source, const ReadOptions& options = {});
 

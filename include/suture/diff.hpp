@@ -6,7 +6,7 @@
 
 namespace suture {
 
-/// How the structure of two models differs. Names, and the order of nodes, inputs and outputs, are no part of it.
+/// How the structure of two models differs. Names, and the order of nodes, inputs and outputs, are ignored.
 struct Difference {
   /// `before` is empty for what was added, and `after` for what was removed.
   struct Change {
@@ -37,7 +37,7 @@ struct Difference {
   std::vector<Count> operators;
   std::vector<Region> regions;
   std::vector<Change> weights;
-  /// Inputs and outputs that were renamed or moved, which callers notice. These alone are no difference.
+  /// Inputs and outputs that were renamed or moved, which callers notice. These alone do not count as a difference.
   std::vector<std::string> notes;
 
   bool empty() const { return interface.empty() && regions.empty() && weights.empty(); }

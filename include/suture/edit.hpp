@@ -11,7 +11,7 @@
 #include "suture/report.hpp"
 
 // Changes to an ONNX model that need no pattern; docs/edit.md describes each. A node is named by its own name, or by
-// that of a value it gives.
+// the name of one of its outputs.
 namespace suture {
 namespace edits {
 
@@ -44,18 +44,18 @@ struct DropInput {
   std::string name;
 };
 
-/// Of an input, an output or any other value.
+/// Renames an input, an output or any other value.
 struct Rename {
   std::string name;
   std::string new_name;
 };
 
-/// Each is `NAME:DTYPE[DIMS]`, without the part that is to stay.
+/// Each spec is `NAME:DTYPE[DIMS]`. Leave out the dtype or the sizes to keep them.
 struct SetInputs {
   std::vector<std::string> specs;
 };
 
-/// Lets the model take any number of samples, and treat each as it did.
+/// Lets the model take any number of samples, with the same result for each as before.
 struct DynamicBatch {
   std::string name = "batch";
   /// The inputs that hold the batch, each with its axis. If empty, those whose first size is that of the first input.
@@ -74,7 +74,7 @@ struct FreezeInput {
   Data value;
 };
 
-/// Its readers get its input instead.
+/// Removes a node, and connects its readers to its input.
 struct RemoveNode {
   std::string node;
 };
@@ -128,8 +128,9 @@ using Edit =
                  edits::DynamicBatch, edits::PinSize, edits::FreezeInput, edits::RemoveNode, edits::SetAttribute,
                  edits::SetWeight, edits::Join, edits::ConvertFloats, edits::NarrowInt64, edits::StoreWeights>;
 
-/// Makes the edits in order, infers the shapes again and writes the result. Custom operators stay, and rules only tell
-/// their types. Throws an Error, and writes nothing, if an edit cannot be made or leaves a model that cannot run.
+/// Makes the edits in order, infers the shapes again and writes the result. Custom operators stay, and rules only
+/// supply their types. Throws an Error, and writes nothing, if an edit cannot be made or leaves a model that cannot
+/// run.
 Report edit(const std::string& source, const std::string& destination, const std::vector<Edit>& edits,
             const WriteOptions& options = {});
 

@@ -10,7 +10,7 @@ struct ShapeOptions : WriteOptions {
   std::vector<std::string> inputs;
 };
 
-/// Writes an ONNX file again with the dtype and shape of every value. Rules only tell the types of custom operators,
+/// Writes an ONNX file again with the dtype and shape of every value. Rules only supply the types of custom operators,
 /// which stay. Throws an Error that lists the nodes whose inputs cannot be right.
 Report infer(const std::string& source, const std::string& destination, const ShapeOptions& options = {});
 

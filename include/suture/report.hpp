@@ -13,7 +13,7 @@ struct Fault {
   std::string name;
   std::string place;
   std::string message;
-  /// Whether `fix` mends it.
+  /// Whether `fix` repairs it.
   bool mendable = true;
 };
 
@@ -21,7 +21,7 @@ struct Fault {
 struct Report {
   /// How often each operator was lowered, and each rule or repair applied, by name.
   std::map<std::string, std::size_t> changes;
-  /// What was assumed or dropped on the way, each a sentence for the user.
+  /// Sentences that tell the user about changes which the counts do not show.
   std::vector<std::string> notes;
   /// What was wrong with the file that was read.
   std::vector<Fault> faults;

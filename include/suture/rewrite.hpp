@@ -21,7 +21,7 @@ struct RuleMatch {
   std::string place;
 };
 
-/// Where a rule that changed nothing came nearest to it.
+/// The closest that a rule came to matching, if it changed nothing.
 struct RuleMiss {
   std::string rule;
   /// The rule's `file:line`.
@@ -38,8 +38,8 @@ struct RewriteReport : Report {
   std::vector<RuleMiss> misses;
 };
 
-/// Applies the rule files until none fits. An ONNX file gives an ONNX file, in which custom operators pass through; a
-/// TorchScript file gives a TorchScript file.
+/// Applies the rule files until no rule matches. An ONNX file gives an ONNX file, in which custom operators pass
+/// through; a TorchScript file gives a TorchScript file.
 RewriteReport rewrite(const std::string& source, const std::string& destination, const RewriteOptions& options);
 
 }  // namespace suture

@@ -26,7 +26,7 @@ struct Verification {
     not_verified,  ///< The runs prove nothing either way.
   };
 
-  /// Where two models part: the first value that differs, and what lies between it and the last ones that agree.
+  /// Where two models diverge: the first value that differs, and what lies between it and the last ones that agree.
   struct Mismatch {
     /// Empty if none of the same name differs before the outputs.
     std::string value;

@@ -8,7 +8,7 @@ namespace suture {
 /// Whether an input that only controls the node, such as a shape or a condition, has a dtype that it does not admit.
 bool has_operand_of_wrong_dtype(const Node& node);
 
-/// Adds the casts that make the dtypes of a model fit together. They widen, so that nothing is lost, except that a
+/// Adds the casts that make the dtypes of a model agree. They widen, so that nothing is lost, except that a
 /// stray wide constant in a model of narrower floats is narrowed.
 class DtypeRepair {
  public:
@@ -16,7 +16,8 @@ class DtypeRepair {
 
   /// The types of its inputs must be inferred.
   void repair_inputs(Node& node);
-  /// Makes the branches of an If agree, and a Loop give back what it carries. Its subgraphs must be inferred.
+  /// Makes the branches of an If agree, and a Loop's body return the dtypes that it receives. Its subgraphs must be
+  /// inferred.
   void repair_subgraph_outputs(Node& node);
   /// Gives the model's outputs their declared dtypes again, where a cast that was added may have changed them.
   void restore_outputs(Graph& graph);

@@ -18,7 +18,7 @@ void repair_versions(Model& model, FaultLog& log);
 void repair_exporter_faults(Model& model, FaultLog& log);
 
 /// Lets a Reshape follow the batch size, where a 1 in its target makes the model fail at every other.
-/// `is_independent` is the user's word that the rows of the inputs are separate samples.
+/// `is_independent` means that the user has stated that the rows of the inputs are separate samples.
 void repair_baked_batch(Model& model, bool is_independent, FaultLog& log);
 
 /// Infers every type, adds casts where dtypes disagree, and corrects wrong declarations. Returns what still conflicts.

@@ -27,7 +27,7 @@ std::string difference(const Type& declared, const Type& actual) {
 
 using Declarations = std::vector<std::pair<const Value*, Type>>;
 
-/// Of the values inside the model; outputs have their declarations in their slots.
+/// The declared types of the values inside the model. Outputs have their declarations in their slots.
 Declarations declarations_in(Graph& main) {
   Declarations found;
   const auto add = [&](const Value* value) {
@@ -90,7 +90,7 @@ void restore_scales(Node& node, FaultLog& log) {
   node.set_input(2, &node.graph().add_initializer("", Tensor::from_reals(DType::float32, {0}, {})));
 }
 
-/// Keeps the shapes that inference cannot tell by itself, such as those that a lowering stated.
+/// Keeps the shapes that inference cannot find by itself, such as those that a lowering stated.
 void infer_again(Node& node) {
   std::vector<std::optional<Shape>> known;
   for (const Value* output : node.outputs()) known.push_back(output->type.shape);

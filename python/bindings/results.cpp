@@ -1,4 +1,4 @@
-// What the commands give back, and those that work on files alone.
+// The results of commands, and the commands that work only on files.
 
 #include "bindings.hpp"
 #include "suture/check.hpp"

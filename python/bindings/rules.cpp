@@ -14,7 +14,7 @@ using Text = const std::string&;
 using Function = nb::typed<nb::callable, std::variant<Operands, std::string>(Match)>;
 using Other = const Operand&;
 
-/// The function gives its operands, or else its reason to decline.
+/// The function returns its operands, or else its reason to decline.
 graph::Replacement replacement_by(const Function& function) {
   return [function](const Match& match) {
     // A copy, since Python may keep it.

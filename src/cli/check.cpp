@@ -11,7 +11,7 @@
 namespace suture::cli {
 namespace {
 
-/// The faults of a kind together, and those that remain last, where they are seen.
+/// Groups the faults by kind. Those that cannot be repaired come last, where the user sees them.
 std::string listing(const std::vector<Fault>& faults) {
   constexpr std::size_t shown = 5;
   std::map<std::pair<bool, std::string_view>, std::vector<const Fault*>> groups;
@@ -20,7 +20,7 @@ std::string listing(const std::vector<Fault>& faults) {
   for (const auto& [key, members] : groups) {
     const auto& [remains, name] = key;
     text += fmt::format("{} x{} ({})\n", name, members.size(), remains ? "fix cannot mend this" : "fix mends this");
-    // Each placeholder is another operator, so none stands for the rest.
+    // Each placeholder is a different operator, so all of them are listed.
     const std::size_t count = name == "placeholder" ? members.size() : std::min(members.size(), shown);
     for (const Fault* fault : std::span(members).first(count))
       text += fmt::format("  {}: {}\n", fault->place, fault->message);

@@ -12,7 +12,7 @@ namespace CLI {
 class App;
 }
 
-// A thin face on CLI11, whose header takes too long to compile in the file of each command.
+// A thin wrapper of CLI11, whose header takes too long to compile in the file of each command.
 namespace suture::cli {
 
 class Command {

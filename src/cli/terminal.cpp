@@ -54,7 +54,7 @@ void Progress::draw() {
 }
 
 void Progress::show(const std::string& line) {
-  // Spaces erase on any terminal. stdio is avoided, since a child that is forked meanwhile would inherit its lock.
+  // Spaces erase on any terminal.
   const std::string text = fmt::format("\r{:{}}\r", line, std::max(line.size(), shown_width_));
   shown_width_ = line.size();
   std::ignore = ::write(STDERR_FILENO, text.data(), text.size());

@@ -21,9 +21,9 @@ namespace {
 
 /// Makes up the arguments of a call. A rule may be a C++ function, so the only way to learn what it builds is to try
 /// it.
-class Guesser {
+class ArgumentSampler {
  public:
-  Guesser(Graph& graph, unsigned seed) : graph_(&graph), random_(seed), rank_(pick({2, 4, 3, 1, 5})) {}
+  ArgumentSampler(Graph& graph, unsigned seed) : graph_(&graph), random_(seed), rank_(pick({2, 4, 3, 1, 5})) {}
 
   Val argument(const Parameter& parameter) {
     using enum Parameter::Kind;
@@ -70,9 +70,9 @@ std::optional<int> lowest_opset_of_call(const Signature& signature, unsigned see
   Graph& graph = *model.graph;
   try {
     Builder builder(graph.exit(), {.lowerings = &built_in_rules(Phase::lower)});
-    Guesser guesser(graph, seed);
+    ArgumentSampler sampler(graph, seed);
     Vals arguments;
-    for (const Parameter& parameter : signature.inputs) arguments.push_back(guesser.argument(parameter));
+    for (const Parameter& parameter : signature.inputs) arguments.push_back(sampler.argument(parameter));
     const std::optional<Call> call = bind_arguments(signature, arguments);
     if (!call) return std::nullopt;
     for (const Val result : builder.lower(*call)) {

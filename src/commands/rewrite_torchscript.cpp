@@ -41,12 +41,12 @@ RuleSet with_in_place_forms(const RuleSet& rules) {
   return all;
 }
 
-/// What the rules make of a file.
+/// The result of applying the rules to a file.
 struct Outcome {
   Calls calls;
   exchange::Plans plans;
   RewriteReport report;
-  /// Whether seeing across calls could improve nothing: the rules took every node that they start at, at no cost.
+  /// Whether inlining calls would gain nothing: every node at which a rule is rooted was rewritten, without copies.
   bool is_complete = true;
   Overview before;
   Overview after;

@@ -1,4 +1,4 @@
-// Tells what a file is from its content, since names mislead: a download saves an error page as `model.onnx`.
+// Identifies a file by its content, since names mislead: a download saves an error page as `model.onnx`.
 
 #include <algorithm>
 #include <array>

@@ -48,7 +48,7 @@ bool is_times(std::string_view text, std::size_t at) {
   return !is_lower(at - 1) ? !is_lower(at + 1) : text.substr(0, at).ends_with("batch") && is_digit(at + 1);
 }
 
-/// With commas between the sizes, whatever stood there.
+/// Replaces every separator between sizes by a comma.
 std::string with_commas(std::string_view text) {
   std::string sizes(trimmed(text));
   if (sizes.find(',') != std::string::npos) return sizes;

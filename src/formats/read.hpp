@@ -10,7 +10,8 @@ namespace suture {
 
 enum class FileKind : std::uint8_t { onnx, torchscript, exported_program };
 
-/// Tells from the content. Throws an Error that says what the file is instead, and what to do, if it is no model.
+/// Goes by the content, not the name. Throws an Error that says what the file is instead, and what to do, if it is no
+/// model.
 FileKind identify(const std::string& path);
 
 /// Transcribes an ONNX file, whatever its operators, with PyTorch's placeholder dialects turned into the one form.
@@ -18,7 +19,7 @@ FileKind identify(const std::string& path);
 Model read_onnx(const std::string& path, Report& report, const ReadOptions& options = {});
 
 class FaultLog;
-/// The same, but goes on past the faults that it cannot mend. If `log` is told of any, the model is only to be
+/// The same, but goes on past the faults that it cannot repair. If `log` has refused any, the model may only be
 /// examined.
 Model transcribe_onnx(const std::string& path, FaultLog& log, const ReadOptions& options);
 

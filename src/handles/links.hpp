@@ -13,10 +13,11 @@ bool is_present(const ir::Graph& graph);
 bool is_present(const ir::Node& node);
 bool is_present(const ir::Value& value);
 
-/// Moves what `value` is computed from to before `user`. Throws an Error if `user` cannot see it, or is among those.
+/// Moves what `value` is computed from to before `user`. Throws an Error if it is out of scope there, or depends on
+/// `user`.
 void make_available(ir::Value& value, ir::Node& user);
 
-/// Makes `replacement` available to those uses of `value` that it is not computed from, and gives them.
+/// Makes `replacement` available to those uses of `value` that it is not computed from, and returns those uses.
 std::vector<Use> make_available_instead(const ir::Value& value, ir::Value& replacement);
 
 }  // namespace suture::graph::detail

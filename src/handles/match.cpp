@@ -12,7 +12,7 @@ namespace {
 
 using detail::State;
 
-/// Gives the handle of the original for a part of a copy of the model.
+/// Maps the parts of a copy of the model to handles of the original.
 class Originals {
  public:
   Originals(State& state, ir::Graph& copy) : state_(&state) {
@@ -21,7 +21,7 @@ class Originals {
       parts_.emplace(copied, parts[index++]);
   }
 
-  /// Nothing for what matching has built.
+  /// Empty for a part that a guard built.
   template <class Kind>
   auto operator[](Kind* copy) const {
     const auto found = parts_.find(copy);

@@ -1,4 +1,4 @@
-// Reading and writing a Model, and what it says of itself.
+// Reading and writing a Model, and its metadata.
 
 #include "suture/graph/model.hpp"
 
@@ -79,7 +79,7 @@ Model Model::clone() const {
   copy.sources = state.sources;
   copy.is_edited = state.is_edited;
   copy.output_size_names = state.output_size_names;
-  copy.faults_of_reading = state.faults_of_reading;
+  copy.faults_when_read = state.faults_when_read;
   return Model(main);
 }
 

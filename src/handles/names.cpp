@@ -30,7 +30,7 @@ void collect(const ir::Graph& graph, GraphNames& names, Renamings& renamings) {
   }
 }
 
-/// An entry outlives a removal or a renaming.
+/// The index is not updated on removal or renaming, so each entry is checked before use.
 template <class Part>
 Part* find(const std::unordered_map<std::string, Part*>& index, const std::string& name) {
   const auto entry = index.find(name);

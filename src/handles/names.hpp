@@ -15,12 +15,12 @@ void settle_names(ir::Model& model);
 /// Adds an Identity at the end of the main graph.
 ir::Value& passed_on(ir::Model& model, ir::Value& value);
 
-/// Finds the values and nodes of a graph, and of those in it, by name. It is good until the next pass.
+/// Finds the values and nodes of a graph, and of those in it, by name. It is valid until the next pass.
 class Names {
  public:
   explicit Names(ir::Graph& main) : main_(&main) { read(); }
 
-  // Each throws an Error that gives the nearest name.
+  // Each throws an Error that suggests the nearest name.
   ir::Value& value(std::string_view name);
   ir::Node& node(std::string_view name);
 

@@ -29,7 +29,7 @@ void Node::set_op(std::string_view op) const {
   State& state = State::to_retype(*this);
   ir::Node& node = state[*this];
   const Signature& signature = detail::signature_named(state.model(), op);
-  // A custom operator's results are declared as what they were, so that must be known.
+  // The results of a custom operator keep their old types as declarations, so those types are inferred first.
   for (const ir::Value* output : node.outputs()) state.types().of(*output);
   for (ir::Value* output : node.outputs()) output->type.contents.reset();
   node.set_signature(signature);

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "handles/firing.hpp"
 #include "handles/operators.hpp"
+#include "handles/rule_call.hpp"
 #include "rewrite/builder/onnx_call.hpp"
 #include "support/fail.hpp"
 #include "support/spelling.hpp"
@@ -9,12 +9,12 @@
 namespace suture::graph {
 namespace {
 
-using detail::Firing;
+using detail::RuleCall;
 
-/// Lends what `make` gives for the Vals of `operands`.
+/// Unwraps `operands`, calls `make`, and wraps its result.
 template <class Make, class... Each>
 Operand built(const Make& make, const Each&... operands) {
-  return Firing::serve([&](Firing& firing) { return firing.lend(Val(make(firing[operands]...))); });
+  return RuleCall::serve([&](RuleCall& rule_call) { return rule_call.wrap(Val(make(rule_call[operands]...))); });
 }
 
 template <class Literal>
@@ -24,10 +24,10 @@ Operand literal(const Literal& value) {
 
 template <class Question>
 auto asked(const Operand& operand, const Question& question) {
-  return Firing::serve([&](Firing& firing) { return question(firing[operand]); });
+  return RuleCall::serve([&](RuleCall& rule_call) { return question(rule_call[operand]); });
 }
 
-/// The engine would only decline, and a mistyped name would pass for a rule that does not match.
+/// Checked here, because the engine would only decline, and a mistyped name would look like a rule that never matches.
 void require_known(std::string_view name, const Keywords& keywords) {
   const Signature* standard = standard_operator(name);
   if (standard == nullptr && (name.find("::") == std::string_view::npos || name.ends_with(':')))
@@ -54,7 +54,7 @@ Operand Operand::dtype(std::string_view name) { return literal(detail::dtype_nam
 Operand Operand::list(const Operands& items) { return built(std::identity(), items); }
 
 Operand::Kind Operand::kind() const {
-  if (firing_ == 0) return Kind::none;
+  if (call_serial_ == 0) return Kind::none;
   switch (asked(*this, [](Val val) { return val.kind(); })) {
     case Val::Kind::number: return Kind::number;
     case Val::Kind::tensor: return Kind::tensor;
@@ -76,7 +76,7 @@ std::optional<Tensor> Operand::constant() const {
 }
 
 Operands Operand::items() const {
-  return Firing::serve([&](Firing& firing) { return firing.lend(firing[*this].elements()); });
+  return RuleCall::serve([&](RuleCall& rule_call) { return rule_call.wrap(rule_call[*this].elements()); });
 }
 
 std::string Operand::text() const {
@@ -84,10 +84,10 @@ std::string Operand::text() const {
 }
 
 std::optional<Value> Operand::value() const {
-  return Firing::serve([&](Firing& firing) {
-    const Term* term = firing[*this].term();
+  return RuleCall::serve([&](RuleCall& rule_call) {
+    const Term* term = rule_call[*this].term();
     const bool is_held = term != nullptr && term->value != nullptr && !term->size_axis;
-    return is_held ? std::optional(firing.view().handle(*term->value)) : std::nullopt;
+    return is_held ? std::optional(rule_call.view().handle(*term->value)) : std::nullopt;
   });
 }
 
@@ -102,11 +102,11 @@ Operand Operand::to(std::string_view dtype) const {
 Operands ops(std::size_t count, std::string_view name, const Operands& arguments, const Keywords& keywords) {
   if (count == 0 || count > detail::most_links) fail(Status::usage, "no node has {} results", count);
   require_known(name, keywords);
-  return Firing::serve([&](Firing& firing) {
+  return RuleCall::serve([&](RuleCall& rule_call) {
     ir::Keywords named;
     for (const auto& [keyword, value] : keywords)
-      named.push_back({keyword, as_keyword(firing[value], standard_operator(name), keyword)});
-    return firing.lend(ir::ops(count, name, firing[arguments], named));
+      named.push_back({keyword, as_keyword(rule_call[value], standard_operator(name), keyword)});
+    return rule_call.wrap(ir::ops(count, name, rule_call[arguments], named));
   });
 }
 

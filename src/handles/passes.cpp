@@ -50,7 +50,7 @@ Model Model::convert(const std::string& path, const ExportOptions& options, cons
 
 Report Model::check() const {
   State& state = State::of(*this);
-  Report report{.faults = state.faults_of_reading};
+  Report report{.faults = state.faults_when_read};
   detail::reporting(report, [&] {
     ir::Model copy = state.copy();
     check_command().run(state.model(), copy, report);
@@ -60,10 +60,10 @@ Report Model::check() const {
 
 Report Model::fix(const FixOptions& options, const Rules& rules) const {
   State& state = State::of(*this);
-  Report report{.faults = state.faults_of_reading};
+  Report report{.faults = state.faults_when_read};
   for (const Fault& mended : report.faults) ++report.changes[mended.name];
   transform(state, fix_command(options, RuleList::of(rules)), report);
-  state.faults_of_reading.clear();
+  state.faults_when_read.clear();
   return report;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "handles/firing.hpp"
+#include "handles/rule_call.hpp"
 
 namespace suture::graph::detail {
 

@@ -10,7 +10,7 @@ struct RuleList {
   RuleSet rules;
 
   static const RuleSet& of(const Rules& rules);
-  /// Shared until it is added to.
+  /// Copies the list first if another Rules shares it.
   static RuleSet& to_extend(Rules& rules);
 };
 

@@ -36,7 +36,7 @@ Session::Session(const std::string& path) : loaded_(std::make_shared<Loaded>()) 
 Session::Session(const Model& model) : loaded_(std::make_shared<Loaded>()) {
   const std::string path = loaded_->folder.file("model.onnx");
   model.save(path);
-  // Of a clone, since asking for types infers them.
+  // This works on a clone, because asking for types changes the model.
   loaded_->open(path, model.clone());
 }
 

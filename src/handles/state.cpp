@@ -20,7 +20,7 @@ const void* address_of(const auto& part) {
   return std::visit([](const void* address) { return address; }, part);
 }
 
-/// Sets a lock while it lives.
+/// Holds the lock until it goes out of scope.
 class Locking {
  public:
   Locking(std::string_view& lock, std::string_view reason) : lock_(&lock) { lock = reason; }
@@ -60,7 +60,7 @@ Graph State::hold(ir::Model model, Types::Source source_of_types, Report report)
   settle_names(model);
   const auto state = std::make_shared<State>(std::move(model), source_of_types);
   for (const auto& file : state->model_.sources) state->sources.add(file);
-  state->faults_of_reading = report.faults;
+  state->faults_when_read = report.faults;
   state->report = std::move(report);
   return state->handle(*state->model_.graph);
 }
@@ -152,7 +152,7 @@ ir::Model State::copy() {
 void State::transform(const std::function<void(ir::Model&)>& pass) {
   require_unlocked();
   ir::Model draft = copy();
-  // Of all the parts, since a rule's function may take new handles to the model.
+  // Every part is tracked, not only those with handles, since a rule's function may take new handles to the model.
   boost::unordered_flat_map<const void*, const void*> originals;
   const std::vector<Part> before = parts_of(*model_.graph);
   for (std::size_t index = 0; const Part& copied : parts_of(*draft.graph))

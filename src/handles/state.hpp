@@ -24,10 +24,10 @@ std::vector<Part> parts_of(ir::Graph& main);
 class State : public std::enable_shared_from_this<State> {
  public:
   State(ir::Model model, Types::Source source_of_types);
-  /// For looking at the parts of another's model, which are said to be in use for the reason given.
+  /// A read-only view of a model that is owned elsewhere. `lock` completes the error message for an attempted edit.
   explicit State(std::string_view lock) : State({}, Types::Source::inference) { lock_ = lock; }
 
-  /// Takes over a model that has been read or made, and gives its main graph.
+  /// Takes over a model that has been read or made, and returns its main graph.
   static Graph hold(ir::Model model, Types::Source source_of_types, Report report);
 
   static State& of(const Handle& handle) { return *handle.state_; }
@@ -37,13 +37,13 @@ class State : public std::enable_shared_from_this<State> {
   static State& to_retype(const Handle& handle);
 
   Sources sources;
-  /// Of loading or converting.
+  /// The report of loading or converting the model.
   Report report;
-  /// Those that reading has mended, until `fix` has told of them.
-  std::vector<Fault> faults_of_reading;
+  /// The faults that were repaired while reading. They are kept until `fix` has reported them.
+  std::vector<Fault> faults_when_read;
   /// Whether a script has changed it, so that it may be invalid.
   bool is_edited = false;
-  /// The names that a script has given to sizes of outputs. Unlike a file's, they count for more than inference's.
+  /// The names that a script has given to sizes of outputs. Unlike a file's names, they override the inferred ones.
   std::set<std::string> output_size_names;
 
   ir::Model& model() { return model_; }
@@ -68,14 +68,14 @@ class State : public std::enable_shared_from_this<State> {
     for (auto* part : parts) all.push_back(handle(*part));
     return all;
   }
-  /// The same Tensor for as long as anyone holds it, or its bytes.
+  /// Returns the same Tensor each time, for as long as anyone holds it or its bytes.
   Tensor share(const ir::Tensor& tensor);
 
   /// Makes the handles to what was at that address stale.
   void forget(const void* part);
   void forget_all();
 
-  /// A copy with true types. Throws an Error if its weights are lost.
+  /// A copy with up-to-date types. Throws an Error if its weights are lost.
   ir::Model copy();
   /// Runs `pass` on a copy, which takes the model's place unless it throws. Meanwhile the model can only be read.
   void transform(const std::function<void(ir::Model&)>& pass);

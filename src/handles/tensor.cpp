@@ -12,7 +12,7 @@ namespace {
 /// A smaller weight is read, since a mapping costs a system call and dies with a file that someone cuts short.
 constexpr std::uint64_t least_mapped_bytes = 16 << 20;
 
-/// The IR blames a tensor that does not fit its shape on a damaged file.
+/// Checked here, because the IR's own error for a size mismatch speaks of a damaged file.
 template <class Make>
 Tensor made(const Tensor::Sizes& shape, std::size_t count, std::string_view unit, const Make& make) {
   try {

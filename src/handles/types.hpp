@@ -7,8 +7,8 @@
 
 namespace suture::graph::detail {
 
-/// Keeps the types of a model true while a script edits it. An edit only marks what follows from it, and a question
-/// infers only what its answer depends on, so that a script which edits and asks in turn stays linear.
+/// Keeps the types of a model up to date while a script edits it. An edit only marks what follows from it, and a
+/// question infers only what its answer depends on, so that a script which edits and asks in turn stays linear.
 class Types {
  public:
   enum class Source : std::uint8_t { file, inference };
@@ -25,7 +25,8 @@ class Types {
 
   /// For an output of which inference knows no shape, what is declared.
   ir::Type of(const ir::Value& value);
-  /// Infers the whole model if it was edited, since what a node taught about the sizes before it may no longer hold.
+  /// Infers the whole model if it was edited, since an equality of sizes that a removed node implied may no longer
+  /// hold.
   void settle();
 
  private:

@@ -20,7 +20,7 @@ bool is_output_of(const ir::Graph& graph, const ir::Value& value) {
   return std::ranges::find(value.uses(), &graph.exit(), &Use::user) != value.uses().end();
 }
 
-/// Gives what must stand in the model's outputs for `replacement`, under the name that callers know them by.
+/// Returns the value to put in the model's outputs for `replacement`, so that each output keeps its name.
 ir::Value& take_over_output(State& state, ir::Value& old, ir::Value& replacement) {
   const bool can_be_renamed = replacement.producer() != nullptr && !is_output_of(*state.model().graph, replacement);
   ir::Value& heir = can_be_renamed ? replacement : detail::passed_on(state.model(), replacement);

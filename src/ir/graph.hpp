@@ -168,7 +168,7 @@ class Node {
 /// A named result of a graph. The name belongs to the slot, and stays when a rewrite puts another value in it.
 struct OutputSlot {
   std::string name;
-  /// What the file declared. The writer falls back on it only where the value's own type is unknown.
+  /// What the file declared. The writer uses it only where the value's own type is unknown.
   Type declared;
   std::shared_ptr<const Annotations> annotations;
 };

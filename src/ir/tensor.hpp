@@ -23,7 +23,7 @@ class Tensor {
   static Tensor from_bytes(DType dtype, Ints shape, std::string bytes);
   /// `strides` count elements, and are empty for row-major order. Throws unless every element lies in `range`.
   static Tensor from_file(DType dtype, Ints shape, FileRange range, Ints strides = {});
-  /// `compute` gives the row-major bytes each time they are needed, so a weight made from others costs no memory.
+  /// `compute` returns the row-major bytes each time they are needed, so a weight made from others costs no memory.
   static Tensor deferred(DType dtype, Ints shape, std::function<std::string()> compute);
   static Tensor from_ints(DType dtype, Ints shape, const Ints& values);
   static Tensor from_reals(DType dtype, Ints shape, const Reals& values);
@@ -57,7 +57,7 @@ class Tensor {
 
   /// Whether both are the same view of the same storage, as tied weights are. Reads nothing.
   bool is_tied_to(const Tensor& other) const;
-  /// The same for tensors that are tied.
+  /// A hash that is equal for tied tensors.
   std::size_t storage_hash() const;
   /// Same dtype, shape and bytes.
   friend bool operator==(const Tensor& a, const Tensor& b);

@@ -38,7 +38,7 @@ struct Type {
 /// The most elements for which `Type::contents` is tracked.
 inline constexpr std::int64_t max_contents = 64;
 
-/// What holds of a value that is either an `a` or a `b`: sizes that differ become fresh ones.
+/// The type of a value that has either type `a` or type `b`. Sizes that differ become fresh symbols.
 Type join(const Type& a, const Type& b);
 /// Whether no value can have both types.
 bool contradicts(const Type& a, const Type& b);

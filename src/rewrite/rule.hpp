@@ -38,7 +38,7 @@ struct Call {
 /// Builds `call` again, as `op` would: for a rule that changes some arguments and hands the rest on.
 Vals invoke(const Call& call);
 
-/// What a rule gives: one Val per output, where a `Tensor[]` is one Val, a list. An operator without outputs gives
+/// What a rule returns: one Val per output, where a `Tensor[]` is one Val, a list. An operator without outputs gives
 /// None. Outputs that nothing reads may be None or left off the end.
 struct Results {
   Vals values;

@@ -19,13 +19,13 @@ class Failure : public Error {
   Report report_;
 };
 
-/// What a handle stood for is gone.
+/// The part that a handle referred to has been removed.
 class StaleHandle : public Error {
  public:
   explicit StaleHandle(const std::string& message) : Error(Status::usage, message) {}
 };
 
-/// A rule gives up on one match, for this reason. Its functions may throw it, and so does what they build with.
+/// Makes a rule skip one match, with a reason. A rule's function may throw it, and `op` does for bad arguments.
 class Decline : public Error {
  public:
   explicit Decline(const std::string& reason) : Error(Status::model, reason) {}

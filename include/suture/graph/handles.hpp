@@ -57,7 +57,7 @@ class Value : public Handle {
 
   /// The elements of a weight, or of the result of a Constant.
   std::optional<Tensor> constant() const;
-  /// Replaces those, or gives an input a default.
+  /// Replaces the elements, or sets the default of an input.
   void set_constant(const Tensor& tensor) const;
 
   std::optional<Node> producer() const;
@@ -79,14 +79,14 @@ class Value : public Handle {
 using Attribute = std::variant<std::int64_t, double, std::string, std::vector<std::int64_t>, std::vector<double>,
                                std::vector<std::string>, Tensor>;
 using Attributes = std::map<std::string, Attribute>;
-/// Nothing stands for an optional input that is left out.
+/// An optional input that is left out is `std::nullopt`.
 using Inputs = std::vector<std::optional<Value>>;
 
 class Node : public Handle {
  public:
   /// What rules call the operator: `Conv`, `aten::add`, `com.example::Gate`.
   std::string op() const;
-  /// Takes what `Graph::add_node` does. Inputs, outputs and attributes stay.
+  /// `op` is named as in `Graph::add_node`. Inputs, outputs and attributes stay.
   void set_op(std::string_view op) const;
   std::string name() const;
   void set_name(const std::string& name) const;
@@ -98,9 +98,9 @@ class Node : public Handle {
   std::vector<Value> outputs() const;
   Value output(std::size_t index = 0) const;
 
-  /// Of those that the node has itself.
+  /// The names of the attributes that are set on the node.
   std::vector<std::string> attribute_names() const;
-  /// Its own, or else the operator's default.
+  /// The attribute's value, or else the operator's default.
   std::optional<Attribute> attribute(std::string_view name) const;
   /// Converts the value to the kind that a standard operator asks for. A dtype may be given by its name.
   void set_attribute(std::string_view name, const Attribute& value) const;
@@ -133,7 +133,7 @@ class Graph : public Handle {
   std::optional<Node> owner() const;
 
   Value add_input(const std::string& name, const Type& type) const;
-  /// Makes a weight an input that it is the default of.
+  /// Turns a weight into an input, with the weight as its default.
   void add_input(const Value& weight) const;
   /// Nothing may read it, unless it has a default, which is then a weight.
   void remove_input(const Value& input) const;
@@ -146,7 +146,7 @@ class Graph : public Handle {
   /// Values that are outputs already keep their names as outputs.
   void set_outputs(const std::vector<Value>& values) const;
 
-  /// Removes the nodes and weights that no output depends on, and gives the number of nodes.
+  /// Removes the nodes and weights that no output depends on, and returns how many nodes it removed.
   std::size_t cleanup() const;
 
  protected:

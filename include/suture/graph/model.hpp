@@ -52,7 +52,7 @@ class Model : public Graph {
   /// For people to read: a node a line.
   std::string to_text() const;
 
-  /// Of loading or converting.
+  /// The report of loading or converting the model.
   Report report() const;
   /// The version of each imported domain. The default domain is "".
   std::map<std::string, int> opsets() const;
@@ -61,10 +61,10 @@ class Model : public Graph {
   std::map<std::string, std::string> metadata() const;
   void set_metadata(const std::map<std::string, std::string>& metadata) const;
 
-  // By name, in subgraphs too. An unknown name throws an Error that gives the nearest.
+  // By name, in subgraphs too. An unknown name throws an Error that suggests the nearest one.
   Value value(std::string_view name) const;
   Node node(std::string_view name) const;
-  /// Finds what stands before `=>` in the rule language, once at each root that it fits.
+  /// Finds a pattern, which is the part of a rule before `=>`, once at each root where it matches.
   std::vector<Occurrence> match(std::string_view pattern) const;
 
   // The commands. One that throws leaves the model as it was. Handles to what a command keeps stay valid.

@@ -16,7 +16,7 @@
 namespace suture::graph {
 
 namespace detail {
-class Firing;
+class RuleCall;
 struct RuleList;
 }  // namespace detail
 
@@ -67,19 +67,19 @@ class Operand {
   Operand to(std::string_view dtype) const;
 
  private:
-  friend class detail::Firing;
+  friend class detail::RuleCall;
   static Operand from_integer(std::int64_t value);
 
-  std::uint64_t firing_ = 0;
+  std::uint64_t call_serial_ = 0;
   std::size_t index_ = 0;
 };
 
 using Keywords = std::map<std::string, Operand>;
 
-/// Builds an operator of a replacement, as the rule language does, and gives its first result: `Conv` as opset 24 has
+/// Builds an operator of a replacement, as the rule language does, and returns its first result: `Conv` as opset 24 has
 /// it, `aten::add`, or `domain::Name`. A keyword is an attribute or an input.
 Operand op(std::string_view name, const Operands& arguments, const Keywords& keywords = {});
-/// The same, giving `count` results.
+/// The same, returning `count` results.
 Operands ops(std::size_t count, std::string_view name, const Operands& arguments, const Keywords& keywords = {});
 
 // On tensors each is the ONNX operator, and on two numbers it is Python's.
@@ -104,12 +104,12 @@ struct Match {
   const Operand& operator[](const std::string& name) const;
 };
 
-/// Gives one Operand for each result of the roots, or none to leave the match as it is.
+/// Returns one Operand for each result of the roots, or none to leave the match as it is.
 using Replacement = std::function<Operands(const Match&)>;
 using Guard = std::function<bool(const Match&)>;
 
-/// Rules, tried in the order in which they were added. What their functions throw, but for Decline, ends the pass and
-/// reaches its caller.
+/// Rules, tried in the order in which they were added. Any exception from their functions except Decline ends the pass
+/// and reaches its caller.
 class Rules {
  public:
   Rules();
@@ -117,7 +117,7 @@ class Rules {
   /// `name` is what messages call the text.
   Rules& add_text(std::string_view text, std::string_view name = "rules");
   Rules& add_file(const std::string& path);
-  /// `pattern` is what stands before `=>` in the rule language, clauses included.
+  /// `pattern` is the part of a rule before `=>`, clauses included.
   Rules& add(const std::string& name, std::string_view pattern, Replacement replacement, Guard guard = {});
   /// For one operator with whatever arguments: `mylib::scale`, `aten::add.Tensor`.
   Rules& add_lowering(const std::string& op, Replacement replacement);

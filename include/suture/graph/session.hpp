@@ -27,10 +27,10 @@ class Session {
   Session& operator=(const Session&) = default;
   ~Session() = default;
 
-  /// Those that must be fed.
+  /// The inputs that must be fed.
   std::vector<Port> inputs() const;
   std::vector<Port> outputs() const;
-  /// Gives the outputs in order. A sequence gives each of its tensors.
+  /// Returns the outputs in order, with a sequence flattened into its tensors.
   std::vector<Tensor> run(const std::map<std::string, Tensor>& feed) const;
 
  private:

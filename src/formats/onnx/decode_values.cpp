@@ -58,8 +58,8 @@ std::optional<std::uint64_t> to_count(const std::string& text) {
   return count;
 }
 
-/// Stands in for weights that are not to be had, so that the rest of the model can still be examined.
-/// No file bears its size out, so it gives no more than a few zeros.
+/// A stand-in for missing weights, so that the rest of the model can still be examined.
+/// No file confirms its size, so it refuses to produce more than a few zeros.
 Tensor absent_tensor(DType dtype, Ints shape, const std::string& name) {
   constexpr std::uint64_t max_zeros = 16 << 20;
   const std::uint64_t size = Tensor::deferred(dtype, shape, {}).byte_count();

@@ -15,12 +15,12 @@ namespace suture {
 /// where the user points, are opened.
 class ExternalData {
  public:
-  /// `given_path` is the user's word on where the data is, a file or a folder, or is empty.
+  /// `given_path` is the file or folder from `--data`, or is empty.
   ExternalData(std::string model_path, std::string given_path, FaultLog& log);
 
-  /// Nothing if the bytes are not to be had, which the log is told.
+  /// Empty if the bytes are missing, which is recorded in the log.
   std::optional<FileRange> range(const std::string& location, std::uint64_t offset, std::uint64_t length);
-  /// Tells the log what can be judged only when all ranges are known, and gives the files.
+  /// Makes the checks that need all the ranges, and returns the files.
   std::vector<std::shared_ptr<const File>> finish();
 
  private:
@@ -28,7 +28,7 @@ class ExternalData {
     std::shared_ptr<const File> file;
     /// The end of the last range in it.
     std::uint64_t extent = 0;
-    /// Whether only its name, or the user, says that it is the one recorded.
+    /// Whether it was chosen by its name or by the user, because the recorded file is missing.
     bool is_stand_in = false;
   };
 

@@ -12,7 +12,7 @@ namespace suture {
 /// Every version at which a file imports each domain.
 using OpsetImports = std::map<std::string, std::vector<std::int64_t>, std::less<>>;
 
-/// The imports that leave no doubt. `assumed` is the user's word on the default domain, or 0.
+/// The imports that leave no doubt. `assumed` is the value of `--assume-opset`, or 0.
 Opsets certain_opsets(const OpsetImports& imports, int assumed, FaultLog& log);
 
 /// Works out from the nodes the version of each standard domain that `model.opsets` lacks, and gives them their

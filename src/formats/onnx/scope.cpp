@@ -10,7 +10,7 @@
 namespace suture {
 namespace {
 
-/// Whether both are bound to hold the same, as when two copies of a graph were merged.
+/// Whether both always have the same value, as when two copies of a graph were merged.
 bool are_twins(const Value& a, const Value& b) {
   if (a.constant() != nullptr && b.constant() != nullptr) return *a.constant() == *b.constant();
   const Node* first = a.producer();

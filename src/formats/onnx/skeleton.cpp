@@ -21,7 +21,7 @@ struct Nesting {
   Message inner;
 };
 
-/// The ways that lead from a model to its weights.
+/// The fields through which a model's weights are reached.
 constexpr auto nestings = std::to_array<Nesting>({
     {Message::model, onnx::ModelProto::kGraphFieldNumber, Message::graph},
     {Message::model, onnx::ModelProto::kFunctionsFieldNumber, Message::function},

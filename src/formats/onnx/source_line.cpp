@@ -9,7 +9,8 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 
-/// The frames of a stack trace that lie outside PyTorch, as `model.py:12`. `marker` parts a file's name from its line.
+/// The frames of a stack trace that lie outside PyTorch, as `model.py:12`. `marker` separates a file's name from its
+/// line.
 std::vector<std::string> user_frames(std::string_view trace, std::string_view marker) {
   std::vector<std::string> frames;
   for (std::size_t at = 0; (at = trace.find(marker)) != npos;) {

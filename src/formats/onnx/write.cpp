@@ -71,7 +71,7 @@ std::string data_path_for(const Model& model, const std::string& path) {
 }
 
 /// Two files cannot be replaced at once, and between the two an earlier model would name the new weights. So it first
-/// gives way to a model that reads them under a second name. Gives that name, or nothing without hard links.
+/// is replaced by a model that reads them under a second name. Returns that name, or "" without hard links.
 std::string bridge(const Model& model, const std::string& path, const std::string& new_data) {
   std::string second_name = temporary_path_beside(path);
   PendingFile interim(path);

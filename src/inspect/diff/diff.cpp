@@ -1,4 +1,4 @@
-// Reads the difference off a matching of the two models.
+// Derives the difference from a matching of the two models.
 
 #include "suture/diff.hpp"
 
@@ -52,7 +52,7 @@ class Comparer {
         is_changed_[side].push_back(partners_[side][id] == none &&
                                     (!is_scope || partners_[side][vertex.users.back()] == none));
       }
-      // That the interface has other ports is told there.
+      // Changes of the inputs and outputs are reported with the interface.
       for (const auto* ports : {&models[side].inputs, &models[side].outputs}) {
         for (const Id id : *ports) is_changed_[side][id] = false;
       }

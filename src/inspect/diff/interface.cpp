@@ -55,7 +55,7 @@ std::vector<PortPair> pair_up(const Both<Ports>& ports) {
   return pairs;
 }
 
-/// Spells types without the names of their sizes. Among inputs it matters which sizes are the same one.
+/// Formats types without the names of their sizes. Among inputs it matters which sizes are the same one.
 class Anonymizer {
  public:
   explicit Anonymizer(bool tells_sizes_apart) : tells_sizes_apart_(tells_sizes_apart) {}

@@ -5,8 +5,8 @@
 
 namespace suture::diffing {
 
-/// Adds what differs in the inputs, outputs and opsets. Gives the inputs and outputs that correspond: those of the same
-/// name, and then the others in order.
+/// Adds what differs in the inputs, outputs and opsets. Returns the inputs and outputs that correspond: those of the
+/// same name, and then the others in order.
 std::vector<Both<Id>> compare_interfaces(const Both<Model>& models, const Both<Structure>& structures,
                                          Difference& difference);
 

@@ -1,5 +1,5 @@
 // As a diff of lines does, this first pairs what is unique in both models, and grows those pairs along the edges until
-// they meet a change. What is left between two changes is then paired by its looks.
+// they meet a change. What is left between two changes is then paired by similarity.
 
 #include "inspect/diff/matching.hpp"
 
@@ -15,7 +15,7 @@ namespace {
 /// A hash of each vertex; 0 for one that is not to be paired by it.
 using Keys = std::vector<std::size_t>;
 
-/// Of all that each vertex is computed from.
+/// Hashes each vertex together with everything that it is computed from.
 Keys histories(const Structure& model, Keys of_ports) {
   Keys keys = std::move(of_ports);
   for (Id id = 0; id < keys.size(); ++id) {
@@ -28,7 +28,7 @@ Keys histories(const Structure& model, Keys of_ports) {
   return keys;
 }
 
-/// Of each vertex and those of its operands for which `describe` gives something, if there are any.
+/// Hashes each vertex together with the operands that `describe` accepts, if there are any.
 template <class Describe>
 Keys surroundings(const Structure& model, Describe describe) {
   Keys keys;

@@ -14,7 +14,7 @@ bool have_same_bytes(const Tensor& a, const Tensor& b) {
          std::memcmp(a.data().get(), b.data().get(), a.byte_count()) == 0;
 }
 
-/// Spells an attribute's value so that no two are alike.
+/// Formats an attribute's value so that different values never get the same text.
 struct Spelling {
   Catalog* catalog;
 

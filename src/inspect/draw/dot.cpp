@@ -200,8 +200,8 @@ class DotWriter {
         fmt::format(R"(<tr><td align="left"><b>{}</b></td></tr>)", label_text(node.signature().full_name()));
     if (is_placeholder) rows += small_row("#b45309", "placeholder");
     for (const std::string& argument : arguments) rows += small_row("#334155", argument);
-    if (style_->tells_places && !node.name.empty()) rows += small_row("#64748b", node.name);
-    if (style_->tells_places && node.origin && !node.origin->source.empty())
+    if (style_->shows_places && !node.name.empty()) rows += small_row("#64748b", node.name);
+    if (style_->shows_places && node.origin && !node.origin->source.empty())
       rows += small_row("#64748b", node.origin->source);
     return fmt::format(R"(<<table border="0" cellspacing="0" cellpadding="1">{}</table>>)", rows);
   }

@@ -8,13 +8,13 @@
 namespace suture {
 
 struct DotStyle {
-  /// Its functions are no placeholders. May be null.
+  /// Used to tell calls of its functions from placeholders. May be null.
   const Model* model = nullptr;
   const Node* highlighted = nullptr;
   /// The inputs and output slots at which an excerpt was cut from a larger graph.
   std::unordered_set<const void*> cuts;
-  /// Whether boxes tell the node's name and source line.
-  bool tells_places = true;
+  /// Whether boxes show the node's name and source line.
+  bool shows_places = true;
 };
 
 /// A box for each node, with its attributes, weights and literals written in it, and types on the edges.

@@ -35,7 +35,7 @@ class Changes {
       const ExampleRecorder::Example* example = record.examples.find(name);
       if (example == nullptr) continue;
       for (const Graph* graph : {example->before.get(), example->after.get()}) {
-        std::string dot = to_dot(*graph, {.tells_places = false});
+        std::string dot = to_dot(*graph, {.shows_places = false});
         if (std::ranges::count(dot, '\n') > most_boxes_and_edges) continue;
         graphs.push_back(graph);
         dots.push_back(std::move(dot));
@@ -44,7 +44,7 @@ class Changes {
     try {
       for (std::string& picture : lay_out(dots)) pictures_.emplace(graphs[pictures_.size()], std::move(picture));
     } catch (const Error& error) {
-      apology_ = fmt::format(R"(<p class="soft">The examples are text, since {}</p>)", escaped(error.what()));
+      why_no_pictures_ = fmt::format(R"(<p class="soft">The examples are text, since {}</p>)", escaped(error.what()));
     }
     for (const Fault& fault : record.report.faults) {
       if (fault.mendable) faults_[fault.name].push_back(&fault);
@@ -63,7 +63,7 @@ class Changes {
   }
 
  private:
-  /// The most frequent first. Those of which there is only a count to tell share one card.
+  /// The most frequent first. Changes that have only a count share one card.
   std::string section(std::string_view heading) {
     std::vector<std::pair<std::string, std::size_t>> changes;
     std::ranges::copy_if(record_->report.changes, std::back_inserter(changes), [&](const auto& change) {
@@ -83,8 +83,8 @@ class Changes {
         entries += entry(title, name, example);
       }
     }
-    return fmt::format("<h2>{}</h2>\n{}{}{}", heading, entries.empty() ? "" : std::exchange(apology_, ""), entries,
-                       chips.empty() ? "" : fmt::format("<div class=\"card chips\">{}</div>\n", chips));
+    return fmt::format("<h2>{}</h2>\n{}{}{}", heading, entries.empty() ? "" : std::exchange(why_no_pictures_, ""),
+                       entries, chips.empty() ? "" : fmt::format("<div class=\"card chips\">{}</div>\n", chips));
   }
 
   std::string entry(const std::string& title, const std::string& name, const ExampleRecorder::Example* example) const {
@@ -127,8 +127,8 @@ class Changes {
 
   const Record* record_;
   std::map<const Graph*, std::string> pictures_;
-  /// Why there are no pictures, until it has been told.
-  std::string apology_;
+  /// Cleared once the page has shown it.
+  std::string why_no_pictures_;
   std::map<std::string_view, std::vector<const Fault*>> faults_;
 };
 

@@ -176,7 +176,7 @@ std::string before_and_after(const Record& record) {
   return fmt::format(R"(<div class="pair">{}{}</div>)", side("Before", record.source), side("After", record.result));
 }
 
-/// Those that no other section tells.
+/// The notes that no other section shows.
 std::string notes(const Record& record) {
   std::vector<std::string> sentences = record.report.notes;
   std::erase_if(sentences, [&](const std::string& note) {

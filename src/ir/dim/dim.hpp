@@ -23,7 +23,7 @@ class Dim {
   static Dim fresh();
   /// An integer about which nothing is known, not even its sign, distinct from all others.
   static Dim unknown();
-  /// Reads what `format_as` writes, such as `(height+1)//2`. Text that is no expression gives nothing.
+  /// Reads what `format_as` writes, such as `(height+1)//2`. Returns nothing for text that is not an expression.
   static std::optional<Dim> parse(std::string_view text);
 
   bool is_constant() const { return expression_ == nullptr; }

@@ -16,7 +16,7 @@ using Vals = std::vector<Val>;
 
 /// An argument or result of an operator, as a rule sees it: a tensor, a Python number, a list, a string, a dtype or
 /// None. Only tensors need be in the graph; the rest become nodes or constants when a node uses them. A Val is a
-/// pointer into the current Builder, and lives as long as that.
+/// pointer into the current Builder, and is valid as long as that exists.
 ///
 /// A question that the Val cannot answer, such as the rank of a tensor of unknown rank, declines the rule.
 class Val {
@@ -46,7 +46,7 @@ class Val {
   Val(const Vals& items);
   // NOLINTEND(google-explicit-constructor)
   explicit Val(const Term* term) : term_(term) {}
-  /// Null gives None. Sees through the constants and lists of the placeholder form.
+  /// Returns None for null. Looks through the constants and lists of the placeholder form.
   static Val of(Value* value);
   static Val record(std::string tag, Vals parts);
 
@@ -110,7 +110,7 @@ class Val {
   /// operator takes a complex Val.
   Val as_real() const;
   Val as_complex() const;
-  /// States a shape that the rule's author knows and inference may not, from a list of sizes. Gives `*this`.
+  /// States a shape that the rule's author knows and inference may not, from a list of sizes. Returns `*this`.
   Val assume_shape(const Vals& sizes) const;
 
   /// The value of the graph that holds it, built now if there is none yet.

@@ -12,51 +12,51 @@
 
 namespace suture::graph::detail {
 
-/// Carries what a script's function threw past the engine, which takes some exceptions for its own.
+/// Wraps an exception from a user's function, so that the engine does not catch it as one of its own.
 struct Escape {
   std::exception_ptr thrown;
 };
 
-/// One call of a script's function by a rule. It lends the engine's Vals and nodes, and takes them back when it ends.
-class Firing {
+/// One call of a user's rule function. The operands and handles given to the function are valid only until it returns.
+class RuleCall {
  public:
-  /// Calls `function` within a Firing, and gives its results to the engine.
-  static Vals run(const std::function<Operands(Firing&)>& function);
+  /// Calls `function` within a RuleCall, and unwraps its results.
+  static Vals run(const std::function<Operands(RuleCall&)>& function);
 
-  /// Calls the engine for the innermost function that is running on this thread. If that fails, nothing stays built.
+  /// Runs `action` for the innermost rule function on this thread. If it throws, the nodes that it built are removed.
   template <class Action>
   static auto serve(const Action& action) {
-    Firing& firing = current();
+    RuleCall& rule_call = current();
     const Builder::Mark mark = Builder::current().mark();
     try {
-      return action(firing);
+      return action(rule_call);
     } catch (...) {
       Builder::current().roll_back(mark);
       rethrow_for_script();
     }
   }
 
-  Firing(const Firing&) = delete;
-  Firing& operator=(const Firing&) = delete;
-  ~Firing();
+  RuleCall(const RuleCall&) = delete;
+  RuleCall& operator=(const RuleCall&) = delete;
+  ~RuleCall();
 
-  Operand lend(Val val);
-  Operands lend(const Vals& vals);
-  /// Throws StaleHandle for one that another Firing lent.
+  Operand wrap(Val val);
+  Operands wrap(const Vals& vals);
+  /// Throws StaleHandle for an operand of another RuleCall.
   Val operator[](const Operand& operand) const;
   Vals operator[](const Operands& operands) const;
-  /// Gives handles that only look.
+  /// The source of read-only handles.
   State& view() { return *view_; }
 
  private:
-  Firing();
-  static Firing& current();
+  RuleCall();
+  static RuleCall& current();
   [[noreturn]] static void rethrow_for_script();
 
   std::uint64_t serial_;
-  Firing* outer_;
+  RuleCall* outer_;
   int depth_;
-  Vals lent_;
+  Vals wrapped_;
   std::shared_ptr<State> view_;
   DestructionWatch watch_;
 };

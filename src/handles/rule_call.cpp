@@ -1,4 +1,4 @@
-#include "handles/firing.hpp"
+#include "handles/rule_call.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -8,19 +8,19 @@
 namespace suture::graph::detail {
 namespace {
 
-thread_local Firing* innermost = nullptr;
+thread_local RuleCall* innermost = nullptr;
 std::atomic<std::uint64_t> last_serial = 0;
 
-/// Functions that each run a pass with the next would overflow the stack.
+/// A rule's function may run a pass with more such rules. Without a limit, that could overflow the stack.
 constexpr int max_depth = 100;
 
-[[noreturn]] void reject_outsider() {
+[[noreturn]] void reject_stale_operand() {
   throw StaleHandle("operands can be used and built only while the rule's function that has them is running");
 }
 
 }  // namespace
 
-Firing::Firing()
+RuleCall::RuleCall()
     : serial_(++last_serial),
       outer_(innermost),
       depth_(outer_ != nullptr ? outer_->depth_ + 1 : 1),
@@ -29,16 +29,16 @@ Firing::Firing()
   innermost = this;
 }
 
-Firing::~Firing() {
+RuleCall::~RuleCall() {
   innermost = outer_;
   view_->forget_all();
 }
 
-Vals Firing::run(const std::function<Operands(Firing&)>& function) {
-  Firing firing;
-  if (firing.depth_ > max_depth) fail(Status::usage, "the functions of rules call each other without end");
+Vals RuleCall::run(const std::function<Operands(RuleCall&)>& function) {
+  RuleCall rule_call;
+  if (rule_call.depth_ > max_depth) fail(Status::usage, "the functions of rules call each other without end");
   try {
-    return firing[function(firing)];
+    return rule_call[function(rule_call)];
   } catch (const Decline& declined) {
     decline(declined.what());
   } catch (const Declined&) {
@@ -48,12 +48,12 @@ Vals Firing::run(const std::function<Operands(Firing&)>& function) {
   }
 }
 
-Firing& Firing::current() {
-  if (innermost == nullptr) reject_outsider();
+RuleCall& RuleCall::current() {
+  if (innermost == nullptr) reject_stale_operand();
   return *innermost;
 }
 
-void Firing::rethrow_for_script() {
+void RuleCall::rethrow_for_script() {
   try {
     throw;
   } catch (const Declined& declined) {
@@ -65,28 +65,28 @@ void Firing::rethrow_for_script() {
   }
 }
 
-Operand Firing::lend(Val val) {
+Operand RuleCall::wrap(Val val) {
   Operand operand;
   if (val.is_none()) return operand;
-  operand.firing_ = serial_;
-  operand.index_ = lent_.size();
-  lent_.push_back(val);
+  operand.call_serial_ = serial_;
+  operand.index_ = wrapped_.size();
+  wrapped_.push_back(val);
   return operand;
 }
 
-Operands Firing::lend(const Vals& vals) {
+Operands RuleCall::wrap(const Vals& vals) {
   Operands operands;
-  for (const Val val : vals) operands.push_back(lend(val));
+  for (const Val val : vals) operands.push_back(wrap(val));
   return operands;
 }
 
-Val Firing::operator[](const Operand& operand) const {
-  if (operand.firing_ == 0) return {};
-  if (operand.firing_ != serial_) reject_outsider();
-  return lent_[operand.index_];
+Val RuleCall::operator[](const Operand& operand) const {
+  if (operand.call_serial_ == 0) return {};
+  if (operand.call_serial_ != serial_) reject_stale_operand();
+  return wrapped_[operand.index_];
 }
 
-Vals Firing::operator[](const Operands& operands) const {
+Vals RuleCall::operator[](const Operands& operands) const {
   Vals vals;
   for (const Operand& operand : operands) vals.push_back((*this)[operand]);
   return vals;
