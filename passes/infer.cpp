@@ -60,17 +60,11 @@ void name_fresh_sizes(Graph& graph) {
   }
 }
 
-std::string quoted_place(const Node& node) {
-  const std::string& op = node.signature().name;
-  if (!node.name.empty()) return fmt::format("{} '{}'", op, node.name);
-  return node.outputs().empty() ? op : fmt::format("the {} that gives '{}'", op, node.output().name);
-}
-
 [[noreturn]] void reject(const std::vector<Contradiction>& contradictions) {
   constexpr std::size_t max_shown = 10;
   std::string text;
   for (const auto& [node, message] : contradictions | std::views::take(max_shown))
-    text += fmt::format("\n  {}: {}", quoted_place(*node), message);
+    text += fmt::format("\n  {}: {}", place_of(*node), message);
   if (contradictions.size() > max_shown) text += fmt::format("\n  and {} more", contradictions.size() - max_shown);
   fail(Status::model,
        "the model cannot run with inputs of these types:{}\n`suture check` tells whether `suture fix` can mend it.",
@@ -89,7 +83,7 @@ void note_untyped_values(const Graph& graph, Report& report) {
   });
   if (first)
     report.note(
-        fmt::format("The rank or dtype of {} of the values is unknown, starting at {}.", count, quoted_place(*first)));
+        fmt::format("The rank or dtype of {} of the values is unknown, starting at {}.", count, place_of(*first)));
 }
 
 void annotate(Model& model, Context& context) {

@@ -1,5 +1,6 @@
 #include <future>
 
+#include "ir/bodies.hpp"
 #include "pipeline/files.hpp"
 #include "pipeline/pass.hpp"
 #include "pipeline/record.hpp"
@@ -16,6 +17,10 @@ void read(Model& model, Context& context) {
   if (kind == FileKind::torchscript) parsing = std::async([] { built_in_rules(Phase::lower); });
   model = kind == FileKind::onnx ? transcribe_onnx(settings.source, context.log, settings.reading)
                                  : read_model(settings.source, kind, context.report);
+  if (SimplifyReport* report = context.simplify_report) {
+    report->before.nodes = count_nodes(model);
+    for (const auto& file : model.sources) report->before.bytes += file->size();
+  }
   if (context.record != nullptr) context.record->source = overview_of(model, settings.source);
 }
 

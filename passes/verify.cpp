@@ -11,6 +11,8 @@
 namespace suture {
 namespace {
 
+using Outcome = Verification::Outcome;
+
 Verification compare(const std::string& original, const Model& model, const Settings& settings) {
   const TemporaryFolder folder;
   write_onnx(model, folder.file("converted.onnx"));
@@ -18,8 +20,8 @@ Verification compare(const std::string& original, const Model& model, const Sett
 }
 
 /// Before `legalize`, a graph mixes opsets and cannot run. It is converted to the newest, which changes it least.
-bool snapshot_differs(const std::string& original, const Model& snapshot, Settings settings) try {
-  if (has_placeholders(snapshot)) return false;
+Outcome verify_snapshot(const std::string& original, const Model& snapshot, Settings settings) try {
+  if (has_placeholders(snapshot)) return Outcome::not_verified;
   settings.verification.mismatch_folder.clear();
   Model copy = clone(snapshot);
   bool is_mixed = false;
@@ -30,9 +32,9 @@ bool snapshot_differs(const std::string& original, const Model& snapshot, Settin
   Report ignored;
   Context context(settings, ignored);
   legalize(copy, is_mixed ? std::max(rule_opset, copy.opset()) : copy.opset(), context);
-  return compare(original, copy, settings).outcome == Verification::Outcome::different;
+  return compare(original, copy, settings).outcome;
 } catch (const Error&) {
-  return false;
+  return Outcome::not_verified;
 }
 
 void run(Model& model, Context& context) {
@@ -42,10 +44,15 @@ void run(Model& model, Context& context) {
   if (settings.original != nullptr) write_onnx(*settings.original, original);
   if (context.record != nullptr) context.record->result = overview_of(model, "");
   Verification result = compare(original, model, settings);
-  if (result.outcome == Verification::Outcome::different && !context.snapshots.empty()) {
-    const auto differs = [&](const Model& snapshot) { return snapshot_differs(original, snapshot, settings); };
-    result.summary +=
-        fmt::format("\nThe first pass whose result differs is `{}`.", first_differing_pass(context, differs));
+  if (result.outcome == Outcome::different && !context.snapshots.empty()) {
+    bool is_certain = true;
+    const std::string_view pass = first_differing_pass(context, [&](const Model& snapshot) {
+      const Outcome outcome = verify_snapshot(original, snapshot, settings);
+      if (outcome != Outcome::different) is_certain = outcome == Outcome::same;
+      return outcome == Outcome::different;
+    });
+    result.summary += fmt::format("\nThe first pass whose result differs is `{}`{}.", pass,
+                                  is_certain ? "" : ", but that of the pass before it could not be run");
   }
   require_same(std::move(result), context);
 }

@@ -1,5 +1,6 @@
 #include "formats/onnx/write.hpp"
 
+#include "ir/bodies.hpp"
 #include "pipeline/files.hpp"
 #include "pipeline/pass.hpp"
 #include "pipeline/record.hpp"
@@ -8,7 +9,8 @@ namespace suture {
 namespace {
 
 void write(Model& model, Context& context) {
-  write_onnx(model, *context.settings.destination);
+  const std::uint64_t bytes = write_onnx(model, *context.settings.destination);
+  if (context.simplify_report != nullptr) context.simplify_report->after = {count_nodes(model), bytes};
   describe_interface(model, context.report);
   if (context.record != nullptr) context.record->result = overview_of(model, *context.settings.destination);
 }

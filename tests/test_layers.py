@@ -30,7 +30,7 @@ def is_allowed(layer, header):
     return "/" not in header or LAYERS.index(target) <= LAYERS.index(layer)
 
 
-def test_no_layer_includes_one_above_it():
+def test_no_layer_includes_a_higher_one():
     own = [(name, layer, header) for name, layer, header, bracket in includes() if bracket == '"']
     assert {layer for _, layer, _ in own} == set(LAYERS)
     assert [(name, header) for name, layer, header in own if not is_allowed(layer, header)] == []

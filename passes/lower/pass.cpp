@@ -51,7 +51,7 @@ RuleSet spanning_rules(const RuleSet& rules) {
 }
 
 void lower_placeholders(Model& model, Context& context) {
-  prepare_for_lowering(model, context.report);
+  inline_functions_to_lower(model, context.report);
   if (!has_placeholders(model)) return;
   rewrite_greedily(*model.graph, spanning_rules(context.settings.rules), {context.for_rules()}, context.report);
   const std::vector<Unlowered> unlowered = lower(model, context);

@@ -29,7 +29,7 @@ void repair(Model& model, Context& context) {
   repair_structure(model, log);
   repair_versions(model, log);
   refuse(find_malformed_nodes(model), log);
-  prepare_for_lowering(model, context.report);
+  inline_functions_to_lower(model, context.report);
   // In a PyTorch program, values may be Python numbers and lists, so only lowering can judge the types.
   if (has_pytorch_operators(model)) {
     infer_model(model);

@@ -3,7 +3,6 @@
 
 #include "analysis/aliasing/aliases.hpp"
 #include "analysis/shapes/infer.hpp"
-#include "ir/bodies.hpp"
 #include "ir/dead_code.hpp"
 #include "passes/legalize/legalize.hpp"
 #include "passes/simplify/steps.hpp"
@@ -140,7 +139,6 @@ void simplify_function(Function& function, Context& context) {
 }
 
 void simplify(Model& model, Context& context) {
-  context.nodes_before_simplify = count_nodes(model);
   if (!nodes_touched_by_writes(*model.graph).empty()) {
     return context.report.note("The model was not simplified, because some of its placeholders write in place.");
   }

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <span>
 
-#include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/subcommands.hpp"
 
 namespace suture::cli {
 namespace {
@@ -41,8 +41,8 @@ void add_check(Program& program) {
   static std::string source;
   static ReadOptions options;
   static bool as_json = false;
-  Command command = program.add("check", "List every fault of an ONNX file, and whether `fix` mends it",
-                                R"(  suture check model.onnx
+  Subcommand command = program.add("check", "List every fault of an ONNX file, and whether `fix` mends it",
+                                   R"(  suture check model.onnx
   suture check model.onnx --data weights.bin --json)");
   command.required("IN", source, "The ONNX file").option("--json", as_json, "Print JSON, with every fault");
   command.option("--data", options.data_path, "The external weights, a file or a folder, if they are elsewhere",

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <span>
 
-#include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/subcommands.hpp"
 #include "support/spelling.hpp"
 
 namespace suture::cli {

@@ -1,7 +1,7 @@
 #include "suture/draw.hpp"
 
-#include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/subcommands.hpp"
 
 namespace suture::cli {
 

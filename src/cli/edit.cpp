@@ -2,8 +2,8 @@
 
 #include <charconv>
 
-#include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/subcommands.hpp"
 #include "support/fail.hpp"
 
 namespace suture::cli {
@@ -37,7 +37,7 @@ Integer integer(std::string_view flag, std::string_view word) {
   return number;
 }
 
-void add_interface_edits(Command& command) {
+void add_interface_edits(Subcommand& command) {
   command
       .words("--from", "VALUE", "Make this value an input, and cut off what computes it",
              [](Words words) { current<Extract>().inputs.push_back(words[0]); })
@@ -55,7 +55,7 @@ void add_interface_edits(Command& command) {
              [](Words words) { chosen.emplace_back(FreezeInput{words[0], words[1]}); });
 }
 
-void add_size_edits(Command& command) {
+void add_size_edits(Subcommand& command) {
   command
       .words("--input", "SPEC", "Give an input other sizes or another dtype, as NAME:DTYPE[DIMS]",
              [](Words words) { current<SetInputs>().specs.push_back(words[0]); })
@@ -72,7 +72,7 @@ void add_size_edits(Command& command) {
              [](Words words) { chosen.emplace_back(PinSize{words[0], integer<std::int64_t>("--pin", words[1])}); });
 }
 
-void add_graph_edits(Command& command) {
+void add_graph_edits(Subcommand& command) {
   command
       .words("--remove-node", "NODE", "Remove a node; its readers get its input",
              [](Words words) { chosen.emplace_back(RemoveNode{words[0]}); })
@@ -101,7 +101,7 @@ void store_weights(Words words) {
   chosen.emplace_back(StoreWeights{words[0] == "outside"});
 }
 
-void add_storage_edits(Command& command) {
+void add_storage_edits(Subcommand& command) {
   command
       .words("--dtype", "DTYPE", "Convert to float16 or float32",
              [](Words words) { chosen.emplace_back(ConvertFloats{words[0]}); })
@@ -116,10 +116,11 @@ void add_storage_edits(Command& command) {
 }  // namespace
 
 void add_edit(Program& program) {
-  static Conversion files;
+  static FileArguments files;
   static WriteOptions options;
-  Command command = program.add("edit", "Cut, join, resize or convert an ONNX file; edits are made in the order given",
-                                R"(  suture edit model.onnx -o batched.onnx --dynamic-batch
+  Subcommand command =
+      program.add("edit", "Cut, join, resize or convert an ONNX file; edits are made in the order given",
+                  R"(  suture edit model.onnx -o batched.onnx --dynamic-batch
   suture edit model.onnx -o head.onnx --from /backbone/Relu_output_0 --to logits
   suture edit model.onnx -o named.onnx --rename input:0 image --input 'image:uint8[1,3,640,640]'
   suture edit model.onnx -o half.onnx --dtype float16 --except Softmax --keep-io --verify)");

@@ -1,15 +1,15 @@
 #include "suture/export.hpp"
 
-#include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/subcommands.hpp"
 
 namespace suture::cli {
 
 void add_export(Program& program) {
-  static Conversion files;
+  static FileArguments files;
   static ExportOptions options;
-  Command command = program.add("export", "Convert a TorchScript .pt or torch.export .pt2 file to ONNX",
-                                R"(  suture export model.pt2 -o model.onnx
+  Subcommand command = program.add("export", "Convert a TorchScript .pt or torch.export .pt2 file to ONNX",
+                                   R"(  suture export model.pt2 -o model.onnx
   suture export model.pt -o model.onnx --input 'x:float32[batch,3,224,224]' --output logits
   suture export model.pt2 -o model.onnx --opset 14 --rules mine.rules)");
   files.add_to(command, "The .pt or .pt2 file");

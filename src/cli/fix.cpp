@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/subcommands.hpp"
 #include "support/fail.hpp"
 
 namespace suture::cli {
@@ -23,10 +23,10 @@ void set_weights_apart(FixOptions& options) {
 }  // namespace
 
 void add_fix(Program& program) {
-  static Conversion files;
+  static FileArguments files;
   static FixOptions options;
-  Command command = program.add("fix", "Repair an ONNX file, lower its placeholders and infer its shapes",
-                                R"(  suture fix broken.onnx -o model.onnx
+  Subcommand command = program.add("fix", "Repair an ONNX file, lower its placeholders and infer its shapes",
+                                   R"(  suture fix broken.onnx -o model.onnx
   suture fix custom.onnx -o model.onnx --rules mine.rules --opset 17)");
   files.add_to(command, "The ONNX file");
   command.option("--opset", options.opset, "From 11 to 24; the file's own unless given", "N")

@@ -1,15 +1,15 @@
 #include "suture/infer.hpp"
 
-#include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/subcommands.hpp"
 
 namespace suture::cli {
 
 void add_infer(Program& program) {
-  static Conversion files;
+  static FileArguments files;
   static ShapeOptions options;
-  Command command = program.add("infer", "Give every value of an ONNX file a dtype and a symbolic shape",
-                                R"(  suture infer model.onnx -o typed.onnx
+  Subcommand command = program.add("infer", "Give every value of an ONNX file a dtype and a symbolic shape",
+                                   R"(  suture infer model.onnx -o typed.onnx
   suture infer model.onnx -o typed.onnx --input 'x:float32[1,3,height,width]')");
   files.add_to(command, "The ONNX file");
   command.option("--input", options.inputs, "Other sizes for an input, as NAME:DTYPE[DIMS]; may be repeated", "SPEC")

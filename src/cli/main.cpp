@@ -1,8 +1,8 @@
 #include <csignal>
 #include <new>
 
-#include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/subcommands.hpp"
 #include "run/onnx_worker.hpp"
 #include "support/temporary_folder.hpp"
 

@@ -55,7 +55,7 @@ Timing::~Timing() {
     std::fputs(fmt::format("{:<16}{:8.3f} s\n", name, seconds).c_str(), stderr);
 }
 
-void Conversion::add_to(Command& command, const std::string& source_help, bool needs_destination) {
+void FileArguments::add_to(Subcommand& command, const std::string& source_help, bool needs_destination) {
   command.required("IN", source, source_help);
   if (needs_destination) {
     command.required("-o", destination, "The ONNX file to write", "FILE");
@@ -65,7 +65,7 @@ void Conversion::add_to(Command& command, const std::string& source_help, bool n
   command.option("-q,--quiet", quiet, "Print nothing but errors").reportable();
 }
 
-Status Conversion::print(const Report& report) const {
+Status FileArguments::print(const Report& report) const {
   if (quiet) return Status::ok;
   for (const std::string& sentence : report.notes) print_note(sentence);
   print_result("Wrote", report.outputs.empty() ? Colour::none : Colour::green);
@@ -75,7 +75,7 @@ Status Conversion::print(const Report& report) const {
   return Status::ok;
 }
 
-void add_verify_options(Command& command, VerifyOptions& options, const std::string& other_data) {
+void add_verify_options(Subcommand& command, VerifyOptions& options, const std::string& other_data) {
   command
       .option("--data", options.data,
               "A .npz file of inputs to verify with, instead of made-up ones; may be repeated" + other_data, "PATH")
@@ -86,20 +86,20 @@ void add_verify_options(Command& command, VerifyOptions& options, const std::str
               "On a mismatch, save the piece in which it arises, with its inputs", "FOLDER");
 }
 
-void add_write_options(Command& command, WriteOptions& options, const std::string& other_data) {
+void add_write_options(Subcommand& command, WriteOptions& options, const std::string& other_data) {
   command.option("--assume", options.assumptions, "State an assumption that a refusal named; may be repeated", "NAME")
+      .option("--skip", options.skip, "A pass, rule, repair or step to leave out; may be repeated", "NAME")
       .option("--print-after", options.print_after, "Print the graph after this pass, or after `all`", "PASS")
       .option("--verify", options.verify, "Write the model only if it gives the same results as the original");
   add_verify_options(command, options.verification, other_data);
 }
 
-void add_assume_opset(Command& command, int& opset) {
+void add_assume_opset(Subcommand& command, int& opset) {
   command.option("--assume-opset", opset, "Read the nodes as of this opset, whatever the file imports", "N");
 }
 
-void add_rule_options(Command& command, WriteOptions& options) {
-  command.option("--rules", options.rule_files, "A file of your own rules; may be repeated", "FILE")
-      .option("--skip", options.skip, "A pass, rule, repair or step to leave out; may be repeated", "NAME");
+void add_rule_options(Subcommand& command, WriteOptions& options) {
+  command.option("--rules", options.rule_files, "A file of your own rules; may be repeated", "FILE");
 }
 
 }  // namespace suture::cli

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "cli/command.hpp"
+#include "cli/program.hpp"
 #include "cli/terminal.hpp"
 #include "suture/options.hpp"
 #include "suture/report.hpp"
@@ -25,24 +25,24 @@ class Timing {
 };
 
 /// The arguments of a command that reads one model and writes another.
-struct Conversion {
+struct FileArguments {
   std::string source;
   std::string destination;
   bool quiet = false;
 
   /// Adds `IN`, `-o`, `--quiet` and `--report`.
-  void add_to(Command& command, const std::string& source_help, bool needs_destination = true);
+  void add_to(Subcommand& command, const std::string& source_help, bool needs_destination = true);
   /// Prints the notes, what was changed, and the interface of what was written.
   Status print(const Report& report) const;
 };
 
-/// Adds `--rules` and `--skip`.
-void add_rule_options(Command& command, WriteOptions& options);
+/// Adds `--rules`.
+void add_rule_options(Subcommand& command, WriteOptions& options);
 /// Adds `--data`, `--rtol`, `--atol`, `--seed` and `--save-mismatch`.
-void add_verify_options(Command& command, VerifyOptions& options, const std::string& other_data = "");
-/// Adds those, `--verify`, `--assume` and `--print-after`.
-void add_write_options(Command& command, WriteOptions& options, const std::string& other_data = "");
+void add_verify_options(Subcommand& command, VerifyOptions& options, const std::string& other_data = "");
+/// Adds those, `--verify`, `--assume`, `--skip` and `--print-after`.
+void add_write_options(Subcommand& command, WriteOptions& options, const std::string& other_data = "");
 
-void add_assume_opset(Command& command, int& opset);
+void add_assume_opset(Subcommand& command, int& opset);
 
 }  // namespace suture::cli

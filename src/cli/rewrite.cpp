@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/subcommands.hpp"
 
 namespace suture::cli {
 namespace {
@@ -21,10 +21,10 @@ void print_findings(const RewriteReport& report) {
 }  // namespace
 
 void add_rewrite(Program& program) {
-  static Conversion files;
+  static FileArguments files;
   static RewriteOptions options;
-  Command command = program.add("rewrite", "Apply your own rules to an ONNX or TorchScript file",
-                                R"(  echo 'Mul(x, Sigmoid(x)) => com.example::Swish(x);' > swish.rules
+  Subcommand command = program.add("rewrite", "Apply your own rules to an ONNX or TorchScript file",
+                                   R"(  echo 'Mul(x, Sigmoid(x)) => com.example::Swish(x);' > swish.rules
   suture rewrite model.onnx --rules swish.rules --dry-run --explain
   suture rewrite model.onnx -o fused.onnx --rules swish.rules
   echo 'aten::lift_fresh(x) => x;' > plain.rules

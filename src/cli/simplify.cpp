@@ -2,20 +2,20 @@
 
 #include <fmt/format.h>
 
-#include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/subcommands.hpp"
 
 namespace suture::cli {
 
 void add_simplify(Program& program) {
-  static Conversion files;
+  static FileArguments files;
   static WriteOptions options;
-  Command command = program.add("simplify", "Make an ONNX file smaller without changing its results",
-                                R"(  suture simplify model.onnx -o simple.onnx
+  Subcommand command = program.add("simplify", "Make an ONNX file smaller without changing its results",
+                                   R"(  suture simplify model.onnx -o simple.onnx
   suture simplify model.onnx -o simple.onnx --skip gelu --skip layer_norm)");
   files.add_to(command, "The ONNX file");
-  command.option("--skip", options.skip, "A step or rule to leave out; may be repeated", "NAME")
-      .option("--rules", options.rule_files, "Rules that tell the types of custom operators; may be repeated", "FILE");
+  command.option("--rules", options.rule_files, "Rules that tell the types of custom operators; may be repeated",
+                 "FILE");
   add_write_options(command, options);
   command.runs([] {
     const SimplifyReport report = simplify(files.source, files.destination, options);

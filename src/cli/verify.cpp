@@ -1,7 +1,7 @@
 #include "suture/verify.hpp"
 
-#include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/subcommands.hpp"
 
 namespace suture::cli {
 
@@ -10,8 +10,9 @@ void add_verify(Program& program) {
   static std::string converted;
   static VerifyOptions options;
   static bool quiet = false;
-  Command command = program.add("verify", "Run a model and its conversion on the same inputs, and compare the results",
-                                R"(  suture verify model.pt2 model.onnx
+  Subcommand command =
+      program.add("verify", "Run a model and its conversion on the same inputs, and compare the results",
+                  R"(  suture verify model.pt2 model.onnx
   suture verify broken.onnx fixed.onnx --data inputs.npz --rtol 1e-3)");
   command.required("A", original, "The original: .pt, .pt2, or ONNX with or without placeholders")
       .required("B", converted, "The ONNX file made from it")

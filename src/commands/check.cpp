@@ -17,7 +17,7 @@ Report check(const std::string& source, const ReadOptions& options) {
   Command command = check_command(options);
   require_onnx(source);
   Report report;
-  command.run(source, std::nullopt, report);
+  command.run_on_file(source, std::nullopt, report);
   return report;
 }
 

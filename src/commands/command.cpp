@@ -8,7 +8,7 @@ namespace suture {
 Command::Command(const WriteOptions& options, Settings::Goal goal, const RuleSet& rules)
     : settings(options, onnxruntime_target(), goal, rules) {}
 
-Model Command::run(const std::string& source, const std::optional<std::string>& destination, Report& report) {
+Model Command::run_on_file(const std::string& source, const std::optional<std::string>& destination, Report& report) {
   settings.source = source;
   settings.destination = destination;
   Model model;
@@ -16,7 +16,7 @@ Model Command::run(const std::string& source, const std::optional<std::string>& 
   return model;
 }
 
-void Command::run(const Model& original, Model& draft, Report& report) {
+void Command::run_in_memory(const Model& original, Model& draft, Report& report) {
   settings.original = &original;
   run(draft, report);
 }
@@ -24,8 +24,8 @@ void Command::run(const Model& original, Model& draft, Report& report) {
 void Command::run(Model& model, Report& report) {
   Context context(settings, report, Record::current());
   context.rewrite_report = rewrite_report;
+  context.simplify_report = simplify_report;
   run_passes(passes, model, context);
-  nodes_before_simplify = context.nodes_before_simplify;
 }
 
 }  // namespace suture

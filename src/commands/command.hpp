@@ -12,15 +12,15 @@ struct Command {
   Command(const WriteOptions& options, Settings::Goal goal, const RuleSet& rules);
 
   /// Reads `source`, and writes `destination` if there is one. Returns the resulting model.
-  Model run(const std::string& source, const std::optional<std::string>& destination, Report& report);
+  Model run_on_file(const std::string& source, const std::optional<std::string>& destination, Report& report);
   /// Runs on a model in memory, which `draft` is a copy of.
-  void run(const Model& original, Model& draft, Report& report);
+  void run_in_memory(const Model& original, Model& draft, Report& report);
 
   Settings settings;
   Pipeline passes;
-  /// Receive results that a Report has no field for.
+  /// Set by the commands whose report has more fields.
   RewriteReport* rewrite_report = nullptr;
-  std::optional<std::size_t> nodes_before_simplify;
+  SimplifyReport* simplify_report = nullptr;
 
  private:
   void run(Model& model, Report& report);

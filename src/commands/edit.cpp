@@ -19,7 +19,7 @@ Report edit(const std::string& source, const std::string& destination, const std
   Command command = edit_command(edits, options);
   require_onnx(source);
   Report report;
-  command.run(source, destination, report);
+  command.run_on_file(source, destination, report);
   return report;
 }
 

@@ -31,7 +31,7 @@ Report export_model(const std::string& source, const std::string& destination, c
   Command command = export_command(options);
   require_pytorch(source);
   Report report;
-  command.run(source, destination, report);
+  command.run_on_file(source, destination, report);
   return report;
 }
 

@@ -27,7 +27,7 @@ Report fix(const std::string& source, const std::string& destination, const FixO
   Command command = fix_command(options);
   require_onnx(source);
   Report report;
-  command.run(source, destination, report);
+  command.run_on_file(source, destination, report);
   return report;
 }
 

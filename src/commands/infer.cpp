@@ -17,7 +17,7 @@ Report infer(const std::string& source, const std::string& destination, const Sh
   Command command = infer_command(options);
   require_onnx(source);
   Report report;
-  command.run(source, destination, report);
+  command.run_on_file(source, destination, report);
   return report;
 }
 

@@ -23,7 +23,7 @@ RewriteReport rewrite(const std::string& source, const std::string& destination,
   RewriteReport report;
   Command command = rewrite_command(options, report);
   switch (identify(source)) {
-    case FileKind::onnx: command.run(source, destination, report); break;
+    case FileKind::onnx: command.run_on_file(source, destination, report); break;
     case FileKind::torchscript: script::rewrite(source, destination, command.settings, report); break;
     case FileKind::exported_program:
       fail(Status::usage, "{} is a torch.export file, which suture does not write. Use `suture export --rules` for it.",

@@ -150,6 +150,8 @@ void rewrite(const std::string& source, const std::string& destination, const Se
          "{} is TorchScript, and so is what `rewrite` makes of it. For ONNX, use `suture export --rules`.", source);
   }
   if (options.opset != 0) fail(Status::usage, "--opset is for ONNX files, and {} is TorchScript.", source);
+  if (!settings.print_after.empty())
+    fail(Status::usage, "--print-after is for ONNX files, and {} is TorchScript.", source);
   const Outcome outcome = best_outcome(source, with_in_place_forms(settings.rules), options, report);
   record(&Record::source, outcome.before, source);
   if (options.dry_run && !options.verify) return;

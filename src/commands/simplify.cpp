@@ -1,9 +1,6 @@
 #include "suture/simplify.hpp"
 
-#include <filesystem>
-
 #include "commands/command.hpp"
-#include "ir/bodies.hpp"
 #include "pipeline/files.hpp"
 
 namespace suture {
@@ -18,13 +15,8 @@ SimplifyReport simplify(const std::string& source, const std::string& destinatio
   Command command = simplify_command(options);
   require_onnx(source);
   SimplifyReport report;
-  const Model model = command.run(source, destination, report);
-  report.after.nodes = count_nodes(model);
-  report.before.nodes = command.nodes_before_simplify.value_or(report.after.nodes);
-  for (const auto& file : model.sources) report.before.bytes += file->size();
-  report.after.bytes = std::filesystem::file_size(destination);
-  if (std::error_code absent; model.has_external_data && std::filesystem::exists(destination + ".data", absent))
-    report.after.bytes += std::filesystem::file_size(destination + ".data");
+  command.simplify_report = &report;
+  command.run_on_file(source, destination, report);
   return report;
 }
 

@@ -9,7 +9,7 @@ namespace suture {
 
 bool FaultLog::repair(const FaultKind& kind, std::string place, std::string message) {
   const bool is_skipped = skips(kind);
-  if (is_skipped && kind.harm != FaultKind::Harm::loads) {
+  if (is_skipped && kind.harm != FaultKind::Harm::none) {
     refuse(kind, std::move(place), fmt::format("{}. The model is invalid with --skip {}.", message, kind.name));
     return true;
   }
@@ -20,7 +20,7 @@ bool FaultLog::repair(const FaultKind& kind, std::string place, std::string mess
 
 void FaultLog::refuse(const FaultKind& kind, std::string place, std::string message) {
   record(kind, std::move(place), std::move(message), false);
-  if (kind.harm == FaultKind::Harm::loads && skips(kind)) return;
+  if (kind.harm == FaultKind::Harm::none && skips(kind)) return;
   refused_.push_back(report_->faults.back());
   status_ = std::max(status_, kind.harm == FaultKind::Harm::unreadable ? Status::file : Status::model);
 }

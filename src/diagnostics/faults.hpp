@@ -20,7 +20,7 @@ class ExampleRecorder;
 struct FaultKind {
   enum class Harm : std::uint8_t {
     /// A model with it is valid, so its repair may be skipped.
-    loads,
+    none,
     invalid,
     /// The weights cannot be read.
     unreadable,
@@ -37,7 +37,7 @@ inline constexpr FaultKind duplicate_node_name{"duplicate_node_name"};
 inline constexpr FaultKind unnamed_graph{"unnamed_graph"};
 inline constexpr FaultKind attribute_type{"attribute_type"};
 inline constexpr FaultKind dead_unknown_node{"dead_unknown_node"};
-inline constexpr FaultKind initializer_as_input{"initializer_as_input", FaultKind::Harm::loads};
+inline constexpr FaultKind initializer_as_input{"initializer_as_input", FaultKind::Harm::none};
 inline constexpr FaultKind initializer_not_listed{"initializer_not_listed"};
 inline constexpr FaultKind dangling_input{"dangling_input"};
 inline constexpr FaultKind cycle{"cycle"};
@@ -55,16 +55,16 @@ inline constexpr FaultKind prelu_slope{"prelu_slope"};
 inline constexpr FaultKind negative_dimension{"negative_dimension"};
 inline constexpr FaultKind input_type{"input_type"};
 inline constexpr FaultKind output_type{"output_type"};
-inline constexpr FaultKind unknown_rank{"unknown_rank", FaultKind::Harm::loads};
+inline constexpr FaultKind unknown_rank{"unknown_rank", FaultKind::Harm::none};
 inline constexpr FaultKind stale_value_info{"stale_value_info"};
 inline constexpr FaultKind mixed_dtypes{"mixed_dtypes"};
 inline constexpr FaultKind operand_dtype{"operand_dtype"};
 inline constexpr FaultKind shape_mismatch{"shape_mismatch"};
 inline constexpr FaultKind invalid_argument{"invalid_argument"};
 inline constexpr FaultKind dead_branch{"dead_branch"};
-inline constexpr FaultKind missing_kernel{"missing_kernel", FaultKind::Harm::loads};
-inline constexpr FaultKind baked_batch{"baked_batch", FaultKind::Harm::loads};
-inline constexpr FaultKind index_put_accumulate{"index_put_accumulate", FaultKind::Harm::loads};
+inline constexpr FaultKind missing_kernel{"missing_kernel", FaultKind::Harm::none};
+inline constexpr FaultKind baked_batch{"baked_batch", FaultKind::Harm::none};
+inline constexpr FaultKind index_put_accumulate{"index_put_accumulate", FaultKind::Harm::none};
 inline constexpr FaultKind placeholder{"placeholder"};
 
 inline constexpr FaultKind data_path{"data_path"};

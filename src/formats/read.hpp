@@ -24,6 +24,7 @@ class FaultLog;
 Model transcribe_onnx(const std::string& path, FaultLog& log, const ReadOptions& options);
 
 /// Transcribes a `.pt2` file into the placeholder form. Weights are not read, and no pickle is executed.
+/// It is defined in pt2/program.cpp.
 Model read_exported_program(const std::string& path, Report& report);
 
 }  // namespace suture

@@ -89,7 +89,7 @@ void Model::save(const std::string& path, const SaveOptions& options) const {
       return write_onnx(model, path);
     ir::Model copy = ir::clone(model);
     copy.has_external_data = *options.external_data;
-    write_onnx(copy, path);
+    return write_onnx(copy, path);
   });
 }
 

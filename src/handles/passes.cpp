@@ -22,7 +22,7 @@ void transform(State& state, Command command, Report& report) {
     state.transform([&](ir::Model& draft) {
       if (state.is_edited && command.settings.goal == Settings::Goal::preserve)
         detail::require_well_formed(draft, report);
-      command.run(state.model(), draft, report);
+      command.run_in_memory(state.model(), draft, report);
     });
   });
   describe_interface(state.model(), report);
@@ -34,7 +34,7 @@ Model Model::convert(const std::string& path, const ExportOptions& options, cons
   Report report;
   return detail::reporting(report, [&] {
     require_pytorch(path);
-    ir::Model model = export_command(options, RuleList::of(rules)).run(path, std::nullopt, report);
+    ir::Model model = export_command(options, RuleList::of(rules)).run_on_file(path, std::nullopt, report);
     describe_interface(model, report);
     // Lowering knows more than inference will after an edit.
     for (std::size_t index = 0; const ir::Value* output : model.graph->outputs()) {
@@ -53,7 +53,7 @@ Report Model::check() const {
   Report report{.faults = state.faults_when_read};
   detail::reporting(report, [&] {
     ir::Model copy = state.copy();
-    check_command().run(state.model(), copy, report);
+    check_command().run_in_memory(state.model(), copy, report);
   });
   return report;
 }

@@ -14,7 +14,7 @@ void require_well_formed(const ir::Model& model, Report& report) {
 void require_valid(ir::Model copy, Report& report) {
   FaultLog log(report);
   for (const Diagnostic& each : validate(copy, onnxruntime_target())) {
-    if (each.code->harm != FaultKind::Harm::loads && !each.is_conditional())
+    if (each.code->harm != FaultKind::Harm::none && !each.is_conditional())
       log.refuse(*each.code, each.place, each.node != nullptr ? each.text : each.message());
   }
   log.stop_if_refused("the model");

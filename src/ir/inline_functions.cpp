@@ -140,7 +140,7 @@ void inline_functions_holding(Model& model, const std::function<bool(const Node&
   inline_functions(model, [&](const Function& function) { return chosen.contains(&function); });
 }
 
-void prepare_for_lowering(Model& model, Report& report) {
+void inline_functions_to_lower(Model& model, Report& report) {
   if (const auto count = std::ranges::count_if(model.functions, is_from_pytorch); count > 0) {
     report.changes["inline_function"] += count;
     inline_functions(model, is_from_pytorch);

@@ -19,6 +19,6 @@ void inline_functions_holding(Model& model, const std::function<bool(const Node&
 
 /// Inlines the functions that PyTorch's exporter leaves behind, and those that hold placeholders, which can be lowered
 /// only where their types are known.
-void prepare_for_lowering(Model& model, Report& report);
+void inline_functions_to_lower(Model& model, Report& report);
 
 }  // namespace suture

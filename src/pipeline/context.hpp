@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "suture/options.hpp"
 #include "suture/read_options.hpp"
 #include "suture/rewrite.hpp"
+#include "suture/simplify.hpp"
 #include "target/target.hpp"
 
 namespace suture {
@@ -87,9 +89,10 @@ struct Context {
   std::vector<Snapshot> snapshots;
   /// Set by the `rewrite` command, which alone reports on the rules that did not fire.
   RewriteReport* rewrite_report = nullptr;
+  /// Set by the `simplify` command, which alone reports the size before and after.
+  SimplifyReport* simplify_report = nullptr;
   /// Whether `--verify` met an edit that leaves nothing to compare.
   bool has_unverified_edit = false;
-  std::optional<std::size_t> nodes_before_simplify;
 };
 
 /// The rules in the options' files, skipped ones included.

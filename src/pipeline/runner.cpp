@@ -23,7 +23,7 @@ std::map<std::string_view, Pass>& registered_passes() {
 }
 
 void check_pass_names(const Pipeline& pipeline, const Settings& settings) {
-  const auto names = pipeline | ranges::views::transform(&Step::pass) | ranges::to<std::vector>();
+  const auto names = pipeline | ranges::views::transform(&PipelineEntry::pass) | ranges::to<std::vector>();
   for (const std::string& name : settings.print_after) {
     if (name != "all" && std::ranges::count(names, name) == 0)
       fail(Status::usage, "--print-after {}: the passes of this command are {}.", name, fmt::join(names, ", "));
@@ -50,9 +50,8 @@ void run_pass(const Pass& pass, Model& model, Context& context) {
   if (context.settings.verify && pass.changes_graph) context.snapshots.push_back({pass.name, clone(model)});
 }
 
-void print_after(const Pass& pass, const Model& model, const Settings& settings) {
-  if (!settings.print_after.contains(pass.name) && !settings.print_after.contains("all")) return;
-  std::fputs(fmt::format("# after {}: {}\n{}", pass.name, pass.guarantee, printable(to_text(model))).c_str(), stdout);
+void print_after(std::string_view pass, std::string_view outcome, const Model& model) {
+  std::fputs(fmt::format("# after {}: {}\n{}", pass, outcome, printable(to_text(model))).c_str(), stdout);
 }
 
 }  // namespace
@@ -69,8 +68,10 @@ void run_passes(const Pipeline& pipeline, Model& model, Context& context) {
     const Pass& pass = find_pass(name);
     if (context.log.has_refused() && !pass.runs_after_faults) break;
     if (!is_enabled || settings.skipped_passes.contains(name)) continue;
-    if (pass.applies == nullptr || pass.applies(model, context)) run_pass(pass, model, context);
-    print_after(pass, model, settings);
+    const bool applies = pass.applies == nullptr || pass.applies(model, context);
+    if (applies) run_pass(pass, model, context);
+    if (settings.print_after.contains(name) || (applies && settings.print_after.contains("all")))
+      print_after(name, applies ? pass.guarantee : "it had nothing to do", model);
   }
   if (settings.goal != Settings::Goal::check)
     context.log.stop_if_refused(settings.source.empty() ? "the model" : settings.source);

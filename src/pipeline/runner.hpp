@@ -8,18 +8,18 @@
 
 namespace suture {
 
-/// An entry in a command's list of passes.
-struct Step {
-  Step(const char* name, bool is_wanted = true)
+/// A pass by its name, and whether the command's flags call for it.
+struct PipelineEntry {
+  PipelineEntry(const char* name, bool is_wanted = true)
       : pass(name), is_enabled(is_wanted) {}  // NOLINT(*-explicit-constructor)
 
   std::string_view pass;
   bool is_enabled;
 };
 
-using Pipeline = std::vector<Step>;
+using Pipeline = std::vector<PipelineEntry>;
 
-/// Runs the passes in order. Timing, progress, `--skip`, `--print-after` and the report happen here and in no pass.
+/// Runs the passes in order. Timing, progress, skipping a pass, `--print-after` and snapshots happen only here.
 /// If a pass throws, the model is left half changed.
 void run_passes(const Pipeline& pipeline, Model& model, Context& context);
 

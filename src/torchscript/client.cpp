@@ -92,7 +92,7 @@ void with_patched_torchscript(const std::string& path, exchange::Calls calls, co
 std::unique_ptr<Worker> libtorch_worker(const std::string& path, RunLimits limits, Wanted wanted) {
   std::vector<std::string> command = helper_command();
   command.insert(command.end(), {wanted == Wanted::outputs      ? "run"
-                                 : wanted == Wanted::all_values ? "trace"
+                                 : wanted == Wanted::all_values ? "run_all_values"
                                                                 : "run64",
                                  path});
   return std::make_unique<Worker>(std::move(command), path, limits);

@@ -55,7 +55,7 @@ class Original : public Reference {
   mutable std::unique_ptr<Worker> other_worker_;
 };
 
-/// Likewise for a standard ONNX model.
+/// Runs a standard ONNX model, and returns every tensor of its main graph by name.
 Tensors values_of(const Model& model, const Tensors& inputs, int cpu_seconds);
 
 }  // namespace suture::verification

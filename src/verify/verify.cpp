@@ -12,6 +12,7 @@ Verification compare_with_original(const std::string& original, const verificati
   try {
     reference.emplace(original);
   } catch (const Error& error) {
+    if (identify(original) != FileKind::onnx) throw;
     return {
         Verification::Outcome::not_verified,
         fmt::format("The model is not verified: the original cannot be read without the repairs. {}", error.what())};

@@ -75,3 +75,7 @@ TEST_CASE("under --verify, the first pass whose result differs is found") {
   CHECK(first_differing_pass(context, [](const Model& each) { return each.graph->node_count() > 1; }) == "append_neg");
   CHECK(first_differing_pass(context, [](const Model& each) { return each.graph->node_count() > 2; }) == "append_exp");
 }
+
+TEST_CASE("the pass that CONTRIBUTING.md adds is found by its name") {
+  CHECK(after("strip_names", "y = Relu(x)").report.changes.at("strip_names") == 1);
+}

@@ -6,6 +6,7 @@ import onnx
 import pytest
 
 from commands import call
+from doc_pages import blocks
 from judge import ROOT
 from repairing import parse
 
@@ -61,3 +62,7 @@ def test_a_mismatch_names_the_first_pass_whose_result_differs(rule, culprit, tmp
     (tmp_path / "r.rules").write_text(rule)
     done = call("export", PROGRAM, "-o", tmp_path / "out.onnx", "--verify", "--rules", tmp_path / "r.rules")
     assert done.returncode == 1 and f"The first pass whose result differs is `{culprit}`." in done.stderr, done.stderr
+
+
+def test_the_pass_in_the_contributing_guide_is_the_one_that_the_unit_tests_run():
+    assert blocks(ROOT / "CONTRIBUTING.md", "cpp")[0] == (ROOT / "tests/pipeline/strip_names.cpp").read_text()

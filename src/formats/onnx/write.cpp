@@ -82,12 +82,15 @@ std::string bridge(const Model& model, const std::string& path, const std::strin
   return second_name;
 }
 
-void write_with_data(const Model& model, const std::string& path) {
+std::uint64_t write_with_data(const Model& model, const std::string& path) {
   const std::string data_path = data_path_for(model, path);
   const EncodedModel encoded = encode(model, name_of(data_path));
   PendingFile file(path);
   fill(file, encoded.message);
-  if (encoded.external.empty()) return file.commit();
+  if (encoded.external.empty()) {
+    file.commit();
+    return file.size();
+  }
 
   PendingFile data(data_path);
   data.expect(encoded.external.back().offset + encoded.external.back().tensor.byte_count());
@@ -101,11 +104,12 @@ void write_with_data(const Model& model, const std::string& path) {
   data.commit();
   file.commit();
   if (!second_name.empty()) ::unlink(second_name.c_str());
+  return file.size() + data.size();
 }
 
 }  // namespace
 
-void write_onnx(const Model& model, const std::string& path) {
+std::uint64_t write_onnx(const Model& model, const std::string& path) {
   const auto is_output = [&](const auto& data) { return is_at(*data, path); };
   if (model.has_external_data && std::ranges::any_of(model.sources | std::views::drop(1), is_output))
     fail(Status::file, "cannot write {}: it holds the input's weights; name another file", path);
@@ -115,6 +119,7 @@ void write_onnx(const Model& model, const std::string& path) {
   PendingFile file(path);
   fill(file, encoded.message);
   file.commit();
+  return file.size();
 }
 
 std::string serialize_onnx(const Model& model) {

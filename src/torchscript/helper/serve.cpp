@@ -59,7 +59,7 @@ void run(Kernels& kernels, const std::vector<std::string>& words) {
   load_operator_libraries(kernels.torch(), is_script ? calls_torchvision(path) : calls_torchvision(model));
   const auto load = [&] {
     return is_script ? script_runner(kernels, path)
-                     : placeholder_runner(kernels, model, words[0] == "trace", words[0] == "run64");
+                     : placeholder_runner(kernels, model, words[0] == "run_all_values", words[0] == "run64");
   };
   serve_runs(std::span(words).last<2>(), [&]() -> Runner {
     return [call = with_short_errors(load)](const Tensors& inputs) {
@@ -75,7 +75,7 @@ void obey(Torch& torch, const std::vector<std::string>& words) {
     Report report;
     Model model = transcribe(kernels, words[1], report);
     exchange::write_transcript(std::move(model), report, words[2]);
-  } else if (words.size() == 4 && (words[0] == "run" || words[0] == "run64" || words[0] == "trace")) {
+  } else if (words.size() == 4 && (words[0] == "run" || words[0] == "run64" || words[0] == "run_all_values")) {
     run(kernels, words);
   } else if (words.size() == 4 && words[0] == "methods") {
     exchange::write_methods(list_methods(kernels, words[1], calls()), words[2]);

@@ -1,4 +1,4 @@
-#include "cli/command.hpp"
+#include "cli/program.hpp"
 
 #include <CLI/CLI.hpp>
 #include <cstdio>
@@ -70,7 +70,8 @@ std::vector<std::string> guarded_arguments(const CLI::App& app, std::span<char*>
 }  // namespace
 
 template <class T>
-Command& Command::option(const std::string& name, T& target, const std::string& help, const std::string& value_name) {
+Subcommand& Subcommand::option(const std::string& name, T& target, const std::string& help,
+                               const std::string& value_name) {
   if constexpr (std::is_same_v<T, bool>) {
     app_->add_flag(name, target, help);
   } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::optional<double>> ||
@@ -84,35 +85,36 @@ Command& Command::option(const std::string& name, T& target, const std::string& 
   return *this;
 }
 
-template Command& Command::option(const std::string&, bool&, const std::string&, const std::string&);
-template Command& Command::option(const std::string&, int&, const std::string&, const std::string&);
-template Command& Command::option(const std::string&, std::optional<double>&, const std::string&, const std::string&);
-template Command& Command::option(const std::string&, double&, const std::string&, const std::string&);
-template Command& Command::option(const std::string&, std::string&, const std::string&, const std::string&);
-template Command& Command::option(const std::string&, std::vector<std::string>&, const std::string&,
-                                  const std::string&);
-template Command& Command::option(const std::string&, std::set<std::string, std::less<>>&, const std::string&,
-                                  const std::string&);
+template Subcommand& Subcommand::option(const std::string&, bool&, const std::string&, const std::string&);
+template Subcommand& Subcommand::option(const std::string&, int&, const std::string&, const std::string&);
+template Subcommand& Subcommand::option(const std::string&, std::optional<double>&, const std::string&,
+                                        const std::string&);
+template Subcommand& Subcommand::option(const std::string&, double&, const std::string&, const std::string&);
+template Subcommand& Subcommand::option(const std::string&, std::string&, const std::string&, const std::string&);
+template Subcommand& Subcommand::option(const std::string&, std::vector<std::string>&, const std::string&,
+                                        const std::string&);
+template Subcommand& Subcommand::option(const std::string&, std::set<std::string, std::less<>>&, const std::string&,
+                                        const std::string&);
 
-Command& Command::required(const std::string& name, std::string& target, const std::string& help,
-                           const std::string& value_name) {
+Subcommand& Subcommand::required(const std::string& name, std::string& target, const std::string& help,
+                                 const std::string& value_name) {
   app_->add_option(name, target, help)->type_name(value_name)->required();
   return *this;
 }
 
-Command& Command::negation(const std::string& name, bool& target, const std::string& help) {
+Subcommand& Subcommand::negation(const std::string& name, bool& target, const std::string& help) {
   app_->add_flag_callback(name, [&target] { target = false; }, help);
   return *this;
 }
 
-Command& Command::reportable() {
+Subcommand& Subcommand::reportable() {
   app_->add_option("--report", "Write an account of the run, also if it fails, to this .json or .html file")
       ->type_name("FILE");
   return *this;
 }
 
-Command& Command::words(const std::string& name, const std::string& value_names, const std::string& help,
-                        const std::function<void(const std::vector<std::string>&)>& take) {
+Subcommand& Subcommand::words(const std::string& name, const std::string& value_names, const std::string& help,
+                              const std::function<void(const std::vector<std::string>&)>& take) {
   if (value_names.empty()) {
     app_->add_flag_callback(name, [take] { take({}); }, help)->trigger_on_parse();
     return *this;
@@ -127,7 +129,7 @@ Command& Command::words(const std::string& name, const std::string& value_names,
   return *this;
 }
 
-void Command::runs(std::function<Status()> action) {
+void Subcommand::runs(std::function<Status()> action) {
   app_->add_flag("--timing", "Print the time of each pass");
   app_->callback([chosen = chosen_, action = std::move(action)] { *chosen = action; });
 }
@@ -149,7 +151,7 @@ Exit status: 0 done; 1 the model has problems that remain; 2 wrong usage or a ba
 
 Program::~Program() = default;
 
-Command Program::add(const std::string& name, const std::string& summary, const std::string& examples) {
+Subcommand Program::add(const std::string& name, const std::string& summary, const std::string& examples) {
   return {*app_->add_subcommand(name, summary)->footer("Examples:\n" + examples), chosen_};
 }
 

@@ -15,23 +15,23 @@ class App;
 // A thin wrapper of CLI11, whose header takes too long to compile in the file of each command.
 namespace suture::cli {
 
-class Command {
+class Subcommand {
  public:
-  Command(CLI::App& app, std::function<Status()>& chosen) : app_(&app), chosen_(&chosen) {}
+  Subcommand(CLI::App& app, std::function<Status()>& chosen) : app_(&app), chosen_(&chosen) {}
 
   /// `name` is `MODEL` for a positional argument, or like `-o,--out`. `T` is bool for a flag, int, double, an optional
   /// double, std::string, or a vector or set of strings for an option that may be repeated.
   template <class T>
-  Command& option(const std::string& name, T& target, const std::string& help, const std::string& value_name = "");
-  Command& required(const std::string& name, std::string& target, const std::string& help,
-                    const std::string& value_name = "");
+  Subcommand& option(const std::string& name, T& target, const std::string& help, const std::string& value_name = "");
+  Subcommand& required(const std::string& name, std::string& target, const std::string& help,
+                       const std::string& value_name = "");
   /// A flag that sets `target` to false.
-  Command& negation(const std::string& name, bool& target, const std::string& help);
+  Subcommand& negation(const std::string& name, bool& target, const std::string& help);
   /// Adds `--report`.
-  Command& reportable();
+  Subcommand& reportable();
   /// A flag that takes one word for each in `value_names`, such as `OLD NEW`. `take` gets them each time it is met.
-  Command& words(const std::string& name, const std::string& value_names, const std::string& help,
-                 const std::function<void(const std::vector<std::string>&)>& take);
+  Subcommand& words(const std::string& name, const std::string& value_names, const std::string& help,
+                    const std::function<void(const std::vector<std::string>&)>& take);
   void runs(std::function<Status()> action);
 
  private:
@@ -44,7 +44,7 @@ class Program {
   Program();
   ~Program();
 
-  Command add(const std::string& name, const std::string& summary, const std::string& examples);
+  Subcommand add(const std::string& name, const std::string& summary, const std::string& examples);
   /// Parses the command line, and runs the command that it names.
   Status run(int argument_count, char** arguments);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/command.hpp"
+#include "cli/program.hpp"
 
 // Each of these is in the file of its name.
 namespace suture::cli {
