@@ -24,10 +24,9 @@ Outcome verify_snapshot(const std::string& original, const Model& snapshot, Sett
   if (has_placeholders(snapshot)) return Outcome::not_verified;
   settings.verification.mismatch_folder.clear();
   Model copy = clone(snapshot);
-  bool is_mixed = false;
-  walk(*copy.graph, [&](const Node& node) {
+  const bool is_mixed = any_node(*copy.graph, [&](const Node& node) {
     const Signature& signature = node.signature();
-    is_mixed |= signature.domain.empty() && &signature != onnx_signature(signature.op_type, copy.opset());
+    return signature.domain.empty() && &signature != onnx_signature(signature.op_type, copy.opset());
   });
   Report ignored;
   Context context(settings, ignored);

@@ -1,10 +1,9 @@
 #include "suture/edit.hpp"
 
-#include <charconv>
-
 #include "cli/output.hpp"
 #include "cli/subcommands.hpp"
 #include "support/fail.hpp"
+#include "support/spelling.hpp"
 
 namespace suture::cli {
 namespace {
@@ -31,10 +30,8 @@ T& qualified(std::string_view flag, std::string_view by) {
 
 template <class Integer>
 Integer integer(std::string_view flag, std::string_view word) {
-  Integer number = 0;
-  const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
-  if (error != std::errc{} || end != word.end()) fail(Status::usage, "{}: {} is not an integer", flag, word);
-  return number;
+  if (const std::optional<Integer> number = parse_number<Integer>(word)) return *number;
+  fail(Status::usage, "{}: {} is not an integer", flag, word);
 }
 
 void add_interface_edits(Subcommand& command) {

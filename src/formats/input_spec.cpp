@@ -1,9 +1,9 @@
 #include "formats/input_spec.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include "support/fail.hpp"
+#include "support/spelling.hpp"
 
 namespace suture {
 namespace {
@@ -24,10 +24,8 @@ Dim parse_size(std::string_view text, std::string_view spec) {
   if (text == "?" || text == "-1" || text == "None" || text == "*") return Dim::fresh();
   if (text.empty()) reject(spec, "a size is missing");
   if (text.find_first_not_of("0123456789-+.") == std::string_view::npos) {
-    std::int64_t size = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), size);
-    if (error != std::errc{} || end != text.end() || size < 0 || size > largest)
-      reject(spec, fmt::format("{} is not a size", text));
+    const std::int64_t size = parse_number<std::int64_t>(text).value_or(-1);
+    if (size < 0 || size > largest) reject(spec, fmt::format("{} is not a size", text));
     return size;
   }
   if (text.find_first_of(" \t[];") != std::string_view::npos && !Dim::parse(text))

@@ -69,6 +69,12 @@ std::unique_ptr<Graph> clone(const Graph& source, Graph* parent, ValueMap& map) 
   return copy;
 }
 
+Function clone(const Function& source) {
+  ValueMap map;
+  const auto& [domain, name, overload, required, defaults, opsets, body, annotations] = source;
+  return {domain, name, overload, required, defaults, opsets, clone(*body, nullptr, map), annotations};
+}
+
 Model clone(const Model& source) {
   ValueMap map;
   Model copy{clone(*source.graph, nullptr, map),
@@ -80,11 +86,7 @@ Model clone(const Model& source) {
              source.annotations,
              source.has_external_data,
              source.sources};
-  for (const Function& function : source.functions) {
-    copy.functions.push_back({function.domain, function.name, function.overload, function.required_attributes,
-                              function.default_attributes, function.opsets, clone(*function.body, nullptr, map),
-                              function.annotations});
-  }
+  for (const Function& function : source.functions) copy.functions.push_back(clone(function));
   return copy;
 }
 

@@ -15,6 +15,7 @@ Node& clone_before(Node& position, const Node& node, ValueMap& map);
 /// the inputs of `source`. Gives the copies of its outputs.
 std::vector<Value*> clone_body_before(Node& position, const Graph& source, ValueMap& map);
 std::unique_ptr<Graph> clone(const Graph& source, Graph* parent, ValueMap& map);
+Function clone(const Function& source);
 Model clone(const Model& source);
 
 }  // namespace suture

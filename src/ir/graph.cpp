@@ -193,6 +193,12 @@ void walk(const Graph& graph, const std::function<void(Node&)>& visit) {
   }
 }
 
+bool any_node(const Graph& graph, const std::function<bool(const Node&)>& holds) {
+  bool found = false;
+  walk(graph, [&](const Node& node) { found = found || holds(node); });
+  return found;
+}
+
 void walk_graphs(Graph& graph, const std::function<void(Graph&)>& visit) {
   visit(graph);
   for (const Node& node : graph) {

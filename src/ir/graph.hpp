@@ -264,6 +264,8 @@ class Graph {
 
 /// Visits every node in order, each before those nested in it. `visit` may add and erase nodes.
 void walk(const Graph& graph, const std::function<void(Node&)>& visit);
+/// Whether `holds` is true of a node of `graph`, or of one nested in it.
+bool any_node(const Graph& graph, const std::function<bool(const Node&)>& holds);
 /// Visits `graph` and every graph nested in it, the outer first.
 void walk_graphs(Graph& graph, const std::function<void(Graph&)>& visit);
 /// `node` itself if it is in `graph`, or the node of `graph` that it is nested in, or null.

@@ -41,15 +41,11 @@ bool is_placeholder(const Model& model, const Node& node) {
 }
 
 bool has_placeholders(const Model& model) {
-  bool found = false;
-  walk(*model.graph, [&](const Node& node) { found |= is_placeholder(model, node); });
-  return found;
+  return any_node(*model.graph, [&](const Node& node) { return is_placeholder(model, node); });
 }
 
 bool has_pytorch_operators(const Model& model) {
-  bool found = false;
-  walk(*model.graph, [&](const Node& node) { found = found || is_torch_domain(node.signature().domain); });
-  return found;
+  return any_node(*model.graph, [](const Node& node) { return is_torch_domain(node.signature().domain); });
 }
 
 bool has_effect(const Node& node) {
@@ -94,10 +90,6 @@ Value& PlaceholderWriter::complex(double real, double imaginary) {
 Value& PlaceholderWriter::integers(const Ints& values) {
   return numbers(Tensor::from_ints(DType::int64, {std::ssize(values)}, values));
 }
-Value& PlaceholderWriter::reals(const Reals& values) {
-  return numbers(Tensor::from_reals(DType::float64, {std::ssize(values)}, values));
-}
-
 Value& PlaceholderWriter::list(std::vector<Value*> items) {
   return node("prim::ListConstruct", std::nullopt, std::move(items)).output();
 }

@@ -38,7 +38,6 @@ class PlaceholderWriter {
   Value& complex(double real, double imaginary);
   Value& string(std::string value);
   Value& integers(const Ints& values);
-  Value& reals(const Reals& values);
   /// A 0-d tensor stands for a Python number, and a 1-D one for a list of them.
   Value& numbers(Tensor tensor);
   /// Null items are None.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <map>
 #include <random>
 
@@ -18,13 +17,6 @@ namespace {
 constexpr int max_graph_depth = 100;
 /// Strings are not made lazily, as other elements are.
 constexpr std::int64_t max_arbitrary_strings = 1 << 10;
-
-template <class Number>
-std::optional<Number> parse_number(std::string_view word) {
-  Number number{};
-  const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
-  return error == std::errc() && end == word.end() ? std::optional(number) : std::nullopt;
-}
 
 /// A number or a list of numbers, before its dtype is known.
 struct Numbers {

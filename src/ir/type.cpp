@@ -9,21 +9,14 @@ namespace suture {
 namespace {
 
 Type holding(Type::Kind kind, Type element) {
-  Type type;
-  type.kind = kind;
   element.contents.reset();
-  type.element = std::make_shared<const Type>(std::move(element));
-  return type;
+  return {.kind = kind, .element = std::make_shared<const Type>(std::move(element))};
 }
 
 }  // namespace
 
 Type Type::tensor(DType dtype, std::optional<Shape> shape) {
-  Type type;
-  type.kind = Kind::tensor;
-  type.dtype = dtype;
-  type.shape = std::move(shape);
-  return type;
+  return {.kind = Kind::tensor, .dtype = dtype, .shape = std::move(shape)};
 }
 
 Type Type::sequence(Type element) { return holding(Kind::sequence, std::move(element)); }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <charconv>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,5 +19,13 @@ std::vector<std::string> nearest_names(std::string_view name, const std::vector<
 std::string printable(std::string_view text);
 /// With its line breaks escaped, so that a part of a name cannot pass for a line of suture's own.
 std::string on_one_line(std::string_view text);
+
+/// Nothing unless all of `word` is a number that fits.
+template <class Number>
+std::optional<Number> parse_number(std::string_view word) {
+  Number number{};
+  const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
+  return error == std::errc() && end == word.end() ? std::optional(number) : std::nullopt;
+}
 
 }  // namespace suture

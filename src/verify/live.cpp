@@ -30,12 +30,8 @@ std::optional<Tensors> LiveVerifier::draw(const Recipe& recipe) {
 }
 
 void LiveVerifier::explore_values(const Model& model) {
-  bool has_if = false;
-  bool has_loop = false;
-  walk(*model.graph, [&](const Node& node) {
-    has_if |= node.is("If");
-    has_loop |= node.is("Loop");
-  });
+  const bool has_if = any_node(*model.graph, [](const Node& node) { return node.is("If"); });
+  const bool has_loop = any_node(*model.graph, [](const Node& node) { return node.is("Loop"); });
   // Other scales reach other branches, but a loop may never end on inputs that are far from the example.
   for (const double scale : has_if && !has_loop ? Reals{1, 1.5, -1.5, 0.01, 10, -10} : Reals{1}) {
     if (tried_scales_.insert(scale).second) samples_.add({.sizes = samples_.base().sizes, .scale = scale});

@@ -120,9 +120,7 @@ std::string Original::graph_path() const {
 }
 
 bool Original::sets_attributes() const {
-  bool sets = false;
-  walk(*model_.graph, [&](const Node& node) { sets |= node.is("prim::SetAttr"); });
-  return sets;
+  return any_node(*model_.graph, [](const Node& node) { return node.is("prim::SetAttr"); });
 }
 
 Tensors values_of(const Model& model, const Tensors& inputs, int cpu_seconds) {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "support/fail.hpp"
+#include "support/spelling.hpp"
 
 namespace suture {
 namespace {
@@ -52,9 +52,8 @@ const std::string* entry(const TensorProto& proto, std::string_view key) {
 }
 
 std::optional<std::uint64_t> to_count(const std::string& text) {
-  std::int64_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (error != std::errc{} || end != text.data() + text.size() || count < 0) return std::nullopt;
+  const std::int64_t count = parse_number<std::int64_t>(text).value_or(-1);
+  if (count < 0) return std::nullopt;
   return count;
 }
 

@@ -112,11 +112,9 @@ void forget_declared_sizes(Graph& graph) {
 }
 
 void translate_graph(Graph& graph) {
-  bool is_torchscript = false;
-  walk(graph, [&](Node& node) {
-    if (node.signature().family == Signature::Family::open && node.signature().domain != dynamo_domain) {
-      is_torchscript = is_torchscript || is_torchscript_placeholder(node);
-    }
+  const bool is_torchscript = any_node(graph, [](const Node& node) {
+    return node.signature().family == Signature::Family::open && node.signature().domain != dynamo_domain &&
+           is_torchscript_placeholder(node);
   });
   if (is_torchscript) {
     std::vector<Node*> nodes;

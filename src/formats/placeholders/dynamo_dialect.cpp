@@ -78,7 +78,7 @@ Value* from_attribute(const AttributeValue& value, const Parameter& parameter, P
   if (const auto* rounded = std::get_if<Reals>(&value)) {
     Reals reals;
     std::ranges::transform(*rounded, std::back_inserter(reals), as_written);
-    return &writer.reals(reals);
+    return &writer.numbers(Tensor::from_reals(DType::float64, {std::ssize(reals)}, reals));
   }
   fail(Status::model, "a placeholder's argument {} is of a kind that PyTorch does not write", parameter.name);
 }

@@ -8,6 +8,13 @@
 #include "suture/diff.hpp"
 
 namespace suture {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Fault, name, place, message, mendable)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(StageTimes::Entry, name, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Difference::Count, name, before, after)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Difference::Node, op, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Difference::Region, removed, added)
+
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -21,10 +28,6 @@ Json array_of(const Items& items, Convert convert) {
   Json array = Json::array();
   for (const auto& item : items) array.push_back(convert(item));
   return array;
-}
-
-Json fault(const Fault& each) {
-  return {{"name", each.name}, {"place", each.place}, {"message", each.message}, {"mendable", each.mendable}};
 }
 
 Json overview(const std::optional<Overview>& model) {
@@ -64,9 +67,7 @@ Json verification(const std::optional<Verification>& result) {
 
 }  // namespace
 
-std::string faults_as_json(const Report& report) {
-  return dump({{"faults", array_of(report.faults, fault)}, {"notes", report.notes}});
-}
+std::string faults_as_json(const Report& report) { return dump({{"faults", report.faults}, {"notes", report.notes}}); }
 
 std::string as_json(const Record& record) {
   const auto change = [&](const auto& entry) -> Json {
@@ -76,20 +77,17 @@ std::string as_json(const Record& record) {
       example = {{"before", to_text(*found->before)}, {"after", to_text(*found->after)}};
     return {{"name", name}, {"count", count}, {"stage", record.stage_of_change.at(name)}, {"example", example}};
   };
-  const auto stage = [](const StageTimes::Entry& each) -> Json {
-    return {{"name", each.name}, {"seconds", each.seconds}};
-  };
   return dump({{"command", record.command},
                {"status", static_cast<int>(record.status)},
                {"error", or_null(record.error)},
                {"before", overview(record.source)},
                {"after", overview(record.result)},
                {"changes", array_of(record.report.changes, change)},
-               {"faults", array_of(record.report.faults, fault)},
+               {"faults", record.report.faults},
                {"remaining", array_of(record.unlowered, leftover)},
                {"notes", record.report.notes},
                {"verification", verification(record.verification)},
-               {"stages", array_of(record.times.entries, stage)}});
+               {"stages", record.times.entries}});
 }
 
 std::string as_json(const Difference& difference) {
@@ -99,17 +97,10 @@ std::string as_json(const Difference& difference) {
             {"after", or_null(each.after)},
             {"detail", or_null(each.detail)}};
   };
-  const auto count = [](const Difference::Count& each) -> Json {
-    return {{"name", each.name}, {"before", each.before}, {"after", each.after}};
-  };
-  const auto node = [](const Difference::Node& each) -> Json { return {{"op", each.op}, {"text", each.text}}; };
-  const auto region = [&](const Difference::Region& each) -> Json {
-    return {{"removed", array_of(each.removed, node)}, {"added", array_of(each.added, node)}};
-  };
   return dump({{"same", difference.empty()},
                {"interface", array_of(difference.interface, change)},
-               {"operators", array_of(difference.operators, count)},
-               {"regions", array_of(difference.regions, region)},
+               {"operators", difference.operators},
+               {"regions", difference.regions},
                {"weights", array_of(difference.weights, change)},
                {"notes", difference.notes}});
 }

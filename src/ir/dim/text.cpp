@@ -3,9 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "ir/dim/expression.hpp"
+#include "support/spelling.hpp"
 
 namespace suture {
 namespace {
@@ -121,10 +121,9 @@ class Parser {
   }
 
   Dim number(std::string_view word) {
-    std::int64_t value = 0;
-    const auto [end, error] = std::from_chars(word.begin(), word.end(), value);
-    failed_ = failed_ || error != std::errc() || end != word.end();
-    return value;
+    const std::optional<std::int64_t> value = parse_number<std::int64_t>(word);
+    failed_ = failed_ || !value;
+    return value.value_or(0);
   }
 
   std::string_view rest_;

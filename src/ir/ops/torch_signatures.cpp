@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <deque>
 #include <map>
 #include <mutex>
 
 #include "ir/ops/signature.hpp"
+#include "support/spelling.hpp"
 
 namespace suture {
 
@@ -42,13 +42,6 @@ std::vector<std::string_view> split_items(std::string_view text) {
     text = comma == npos ? "" : text.substr(comma + 2);
   }
   return items;
-}
-
-template <class Number>
-std::optional<Number> parse_number(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc{} && end == text.end() ? std::optional(number) : std::nullopt;
 }
 
 Kind kind_named(std::string_view name) {

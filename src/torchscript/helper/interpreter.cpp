@@ -181,7 +181,7 @@ class Interpreter {
     }
     if (!sessions_.contains(&node)) {
       single.opsets = model_.opsets;
-      for (const Function& function : model_.functions) single.functions.push_back(copy_of(function));
+      for (const Function& function : model_.functions) single.functions.push_back(clone(function));
       for (Value* output : clone_before(single.graph->exit(), node, copies).outputs()) {
         output->type = {};
         if (!output->name.empty()) single.graph->add_output(*output, fmt::format("out{}", output->index()));
@@ -198,17 +198,6 @@ class Interpreter {
     for (const Value* output : node.outputs())
       stack.push_back(output->name.empty() || next == results.end() ? Object() : *next++);
     return stack;
-  }
-
-  static Function copy_of(const Function& function) {
-    ValueMap copies;
-    return {function.domain,
-            function.name,
-            function.overload,
-            function.required_attributes,
-            function.default_attributes,
-            function.opsets,
-            clone(*function.body, nullptr, copies)};
   }
 
   Kernels& kernels_;

@@ -21,9 +21,7 @@ bool calls_torchvision(const std::string& script_path) {
 }
 
 bool calls_torchvision(const Model& model) {
-  bool calls = false;
-  walk(*model.graph, [&](const Node& node) { calls |= node.signature().domain == "torchvision"; });
-  return calls;
+  return any_node(*model.graph, [](const Node& node) { return node.signature().domain == "torchvision"; });
 }
 
 void load_operator_libraries(Torch& torch, bool needs_torchvision) {
