@@ -143,14 +143,14 @@ bool keeps_old_size(const Node& node, const Shape& old) {
 }
 
 void require_no_old_sizes(const Editor& editor, const OldShapes& old_shapes) {
-  if (editor.context.assumes("constant-sizes")) return;
+  if (editor.context.assumes("constant_sizes")) return;
   walk(editor.graph(), [&](const Node& node) {
     const auto old = old_shapes.find(&node);
     if (old == old_shapes.end() || !keeps_old_size(node, old->second)) return;
     fail(Status::model,
          "the input of {} changes from {} to {}, but the node has constant sizes that the exporter may have computed "
          "from the old ones. Export the model again with these axes dynamic. If the constants are meant to stay, pass "
-         "--assume constant-sizes.",
+         "--assume constant_sizes.",
          place_of(node), shape_text(old->second), node.input(0)->type);
   });
 }

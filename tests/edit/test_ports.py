@@ -149,8 +149,8 @@ def test_constants_that_may_come_from_the_old_sizes_need_an_assumption(node, siz
     text = f"(float[1,2,4,4] x) => (float[?,?,?,?] y) {{ [baked] y = {node} }}"
     model = parse(text, s=np.int64(sizes), zeros=np.zeros(4, np.int64))
     message = edit.refusal(1, model, "--input", "x:[1,2,8,8]")
-    assert "node baked" in message and "--assume constant-sizes" in message
-    result = edit(model, "--input", "x:[1,2,8,8]", "--assume", "constant-sizes")
+    assert "node baked" in message and "--assume constant_sizes" in message
+    result = edit(model, "--input", "x:[1,2,8,8]", "--assume", "constant_sizes")
     assert result.run(normal(1, 2, 8, 8))[0].shape == kept
 
 
