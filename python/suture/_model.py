@@ -326,12 +326,10 @@ def convert(
     assume: Names = (),
     keep_placeholders: bool = False,
     verify: bool = False,
-    assume: Names = (),
 ) -> Model:
     """Converts a TorchScript `.pt` or a `torch.export` `.pt2` file. Each of `inputs` is `NAME[:DTYPE[DIMS]]`."""
     options = filled(_core.ExportOptions(), skip, assume, keep_placeholders=keep_placeholders, verify=verify)
     options.inputs, options.output_names = listed(inputs), listed(output_names)
-    options.assumptions = set(listed(assume))
     options.opset, options.dtype, options.lower, options.simplify = opset, _arrays.dtype_name(dtype), lower, simplify
     return Model._of(_core.Model.convert(native_path(source), options, native_rules(rules)))
 
