@@ -19,8 +19,8 @@ namespace {
 using Family = Signature::Family;
 
 /// In-place operators that change how a tensor is viewed, and not its elements.
-const std::set<std::string_view> reviewing{"as_strided_", "detach_", "squeeze_",   "swapaxes_",
-                                           "swapdims_",   "t_",      "transpose_", "unsqueeze_"};
+const std::set<std::string_view> view_changers{"as_strided_", "detach_", "squeeze_",   "swapaxes_",
+                                               "swapdims_",   "t_",      "transpose_", "unsqueeze_"};
 
 /// The TorchScript exporter writes a Python number as a 0-d Constant of one of three dtypes.
 bool is_written_number(const Value* input) {
@@ -140,7 +140,7 @@ class Operator {
     const bool writes_results = !signature.outputs.empty() && signature.outputs[0].is_written;
     if (call_.is("quantized::relu6") && call_["inplace"].is(1)) return run_in_place({arguments_.at(0)});
     if (signature.op_type == "requires_grad_") return written;
-    if (reviewing.contains(signature.op_type)) return review();
+    if (view_changers.contains(signature.op_type)) return change_view();
     return writes_results ? run_in_place(written) : run_pure(written);
   }
 
@@ -252,7 +252,7 @@ class Operator {
     return contents.assume_shape(old.sizes());
   }
 
-  Objects review() {
+  Objects change_view() {
     Object& self = *arguments_.at(0);
     if (call_.is("aten::detach_")) return {&self};
     Call twin = pure_twin(call_, *walk_->builder().context().lowerings);
