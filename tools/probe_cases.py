@@ -71,8 +71,8 @@ ZERO_POINT = Fixed(np.array(3, np.uint8))
 SPECIAL = np.array([[1, np.nan, np.inf], [-np.inf, 0, -2]], np.float32)
 LAST = 2**63 - 1
 
-UNARY = """Abs Neg Relu Sigmoid Tanh Exp Floor Ceil Round Sign Sin Cos Sinh Cosh Atan Asinh Erf Reciprocal Softplus Softsign
-    Elu Selu Celu LeakyRelu HardSigmoid HardSwish Mish Swish ThresholdedRelu Shrink Identity Dropout"""
+UNARY = """Abs Neg Relu Sigmoid Tanh Exp Floor Ceil Round Sign Sin Cos Sinh Cosh Atan Asinh Erf Reciprocal Softplus
+    Softsign Elu Selu Celu LeakyRelu HardSigmoid HardSwish Mish Swish ThresholdedRelu Shrink Identity Dropout"""
 REDUCTIONS = "Sum Mean Max Min Prod L1 L2 LogSum LogSumExp SumSquare"
 
 
@@ -270,26 +270,49 @@ def windows() -> list[Case]:
     mapping = "coordinate_transformation_mode"
     return [
         *cases,
-        Case("ConvTranspose", x(*IMAGE), weights(4, 2, 3, 3), kernel_shape=[3, 3], strides=[2, 2], output_padding=[1, 1]),
+        Case(
+            "ConvTranspose", x(*IMAGE), weights(4, 2, 3, 3), kernel_shape=[3, 3], strides=[2, 2], output_padding=[1, 1]
+        ),
         Case("MaxPool", distinct(*IMAGE), outputs=2, kernel_shape=[2, 2]),
         Case("MaxUnpool", x(1, 1, 2, 2), at([[[[0, 3], [9, 14]]]]), kernel_shape=[2, 2], strides=[2, 2]),
         Case("DeformConv", x(1, 2, 4, 4), weights(2, 2, 2, 2), unit(1, 8, 3, 3)),
-        Case("Resize", x(*IMAGE), none, [1.0, 1.0, 2.0, 2.0], mode=("linear", "nearest", "cubic"), **{mapping: transforms}),
+        Case(
+            "Resize",
+            x(*IMAGE),
+            none,
+            [1.0, 1.0, 2.0, 2.0],
+            mode=("linear", "nearest", "cubic"),
+            **{mapping: transforms},
+        ),
         *(Case("Resize", x(*IMAGE), sizes=larger, mode="linear", **{mapping: each}) for each in transforms),
         *(Case("Resize", x(*IMAGE), sizes=larger, nearest_mode=each, **{mapping: "asymmetric"}) for each in roundings),
         Case("Resize", x(*IMAGE), sizes=[1, 4, 3, 3], mode="linear", antialias=1),
         Case("Resize", x(*IMAGE), sizes=[9, 11], axes=[2, 3], mode="linear"),
         *(Case("Resize", x(1, 2, *[3] * n), sizes=[1, 2, *[5] * n], mode="linear") for n in (1, 3)),
         *(
-            Case("GridSample", x(*IMAGE), unit(1, 3, 5, 2) * 1.3, mode=modes, align_corners=(0, 1),
-                 padding_mode=("zeros", "border", "reflection"))
+            Case(
+                "GridSample",
+                x(*IMAGE),
+                unit(1, 3, 5, 2) * 1.3,
+                mode=modes,
+                align_corners=(0, 1),
+                padding_mode=("zeros", "border", "reflection"),
+            )
             for modes in (("linear", "nearest", "cubic"), ("bilinear", "nearest", "bicubic"))
         ),
         Case("GridSample", x(1, 2, 3, 4, 5), unit(1, 2, 2, 2, 3)),
         Case("AffineGrid", unit(1, 2, 3), [1, 1, 4, 5], align_corners=(0, 1)),
-        Case("RoiAlign", x(*IMAGE), np.array([[1, 1, 5, 4]], np.float32), at([0]), output_height=2, output_width=2,
-             sampling_ratio=(2, 0), mode=("avg", "max")),
-    ]  # fmt: skip
+        Case(
+            "RoiAlign",
+            x(*IMAGE),
+            np.array([[1, 1, 5, 4]], np.float32),
+            at([0]),
+            output_height=2,
+            output_width=2,
+            sampling_ratio=(2, 0),
+            mode=("avg", "max"),
+        ),
+    ]
 
 
 def layers() -> list[Case]:
@@ -313,7 +336,10 @@ def layers() -> list[Case]:
         *(Case("Einsum", x(*S), x(*S), equation=each) for each in ("bij,bkj->bik", "...j,...j->...", "abc,abd->dc")),
         Case("Einsum", x(3, 3), equation="ii->i"),
         Case("Det", x(2, 3, 3)),
-        *(Case("BatchNormalization", x(*shape), *scale_and_bias, weights(4), Fixed(positive(4))) for shape in (IMAGE, (3, 4))),
+        *(
+            Case("BatchNormalization", x(*shape), *scale_and_bias, weights(4), Fixed(positive(4)))
+            for shape in (IMAGE, (3, 4))
+        ),
         *(Case("InstanceNormalization", x(*shape), *scale_and_bias) for shape in (IMAGE, (2, 4, 5))),
         Case("LayerNormalization", x(*S), *scale_and_bias),
         Case("LayerNormalization", x(*S), weights(4)),
@@ -334,7 +360,7 @@ def layers() -> list[Case]:
         Case("DFT", x(2, 6, 1), axis=1, onesided=1),
         Case("STFT", x(1, 16, 1), 4, weights(8), 8, onesided=(1, 0)),
         *(Case(op, 8) for op in ("HannWindow", "HammingWindow", "BlackmanWindow")),
-    ]  # fmt: skip
+    ]
 
 
 def quantized() -> list[Case]:
@@ -349,8 +375,10 @@ def quantized() -> list[Case]:
         Case("MatMulInteger", u8(3, 4), Fixed(u8(4, 5)), ZERO_POINT, ZERO_POINT),
         Case("ConvInteger", u8(*IMAGE), Fixed(u8(2, 4, 3, 3)), ZERO_POINT, kernel_shape=[3, 3]),
         Case("QLinearMatMul", u8(3, 4), *levels, Fixed(u8(4, 5)), *levels, 0.5, ZERO_POINT),
-        Case("QLinearConv", u8(1, 1, 3, 3), *levels, Fixed(u8(2, 1, 2, 2)), *levels, 0.5, ZERO_POINT, kernel_shape=[2, 2]),
-    ]  # fmt: skip
+        Case(
+            "QLinearConv", u8(1, 1, 3, 3), *levels, Fixed(u8(2, 1, 2, 2)), *levels, 0.5, ZERO_POINT, kernel_shape=[2, 2]
+        ),
+    ]
 
 
 def extremes() -> list[Case]:

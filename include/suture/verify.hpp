@@ -17,6 +17,12 @@ struct VerifyOptions {
   int seed = 0;
   /// On a mismatch, a folder to make, for the piece of both models in which it arises and that piece's inputs.
   std::string mismatch_folder;
+  /// The target in whose runtime the converted model is run. A command that writes a model sets it to its own.
+  std::string target;
+  /// A program that runs the converted model, in place of the target's runtime: `PROGRAM MODEL IN.npz OUT.npz`.
+  std::string runner;
+  /// The seconds that the runner or the target's runtime may take for one run.
+  int runner_timeout = 600;
 };
 
 struct Verification {
@@ -37,6 +43,9 @@ struct Verification {
     std::vector<std::string> built_in_rules;
     /// As `name (file:line)`.
     std::vector<std::string> user_rules;
+    /// The target's runtime, if the model is right in ONNX Runtime. The value, the operators and the lines are then
+    /// those of the smallest part of the converted model that fails in it.
+    std::string runtime;
   };
 
   Outcome outcome = Outcome::not_verified;
