@@ -10,6 +10,7 @@
 #include "passes/lower/leftovers.hpp"
 #include "passes/lower/liveness.hpp"
 #include "passes/lower/state.hpp"
+#include "passes/lower/vendor/channel_blocks.hpp"
 #include "rewrite/builder/guards.hpp"
 #include "rewrite/built_in.hpp"
 #include "run/evaluate.hpp"
@@ -138,6 +139,7 @@ class Lowering {
 }  // namespace
 
 std::vector<Unlowered> lower(Model& model, Context& context) {
+  prepare_channel_blocks(model, context);
   RuleSet rules = context.settings.rules;
   rules.add(built_in_rules(Phase::lower));
   BuildContext building = context.for_rules();

@@ -8,21 +8,10 @@ import torchvision
 from onnx.reference import ReferenceEvaluator
 
 from single_nodes import Fixed, Node, Result, converts, expected, integers, model_of, normal, refusal
+from vendor_nodes import lowers, ms, weight
 
 f32, i32 = np.float32, np.int32
 TOKENS = normal(2, 3, 16)
-
-
-def ms(name, *inputs, **attributes):
-    return Node("com.microsoft::" + name, *inputs, **attributes)
-
-
-def weight(*shape):
-    return Fixed(normal(*shape) / 2)
-
-
-def lowers(nodes, **options):
-    return converts(nodes, source=17, to=[None, 24], dynamic=True, **options)
 
 
 def test_formulas():
@@ -43,6 +32,24 @@ def test_formulas():
             ms("QuickGelu", x, alpha=1.0),
             ms("BiasAdd", x, bias, x, expect=x + bias + x),
             ms("BiasSplitGelu", x, bias, expect=value * F.gelu(gate)),
+            ms(
+                "GemmFastGelu",
+                x,
+                x[0].T,
+                bias[:3],
+                expect=F.gelu(torch.tensor(x @ x[0].T + bias[:3]), approximate="tanh"),
+            ),
+            ms("BiasSoftmax", x, bias, axis=2, is_inner_broadcast=0, expect=torch.tensor(x + bias).softmax(2)),
+            *(
+                ms("GridSample", normal(1, 2, 4, 4), normal(1, 3, 3, 2), **options)
+                for options in (
+                    {},
+                    {"mode": "nearest", "align_corners": 1},
+                    {"mode": "bicubic", "padding_mode": "border"},
+                )
+            ),
+            Node("MemcpyFromHost", x, expect=x),
+            Node("MemcpyToHost", x, expect=x),
             ms("Trilu", x, np.array(1), upper=0),
             ms("QuantizeLinear", x, scale, zero),
             ms("DequantizeLinear", bytes_, abs(normal(16)), bytes_[0], axis=1),
@@ -78,31 +85,18 @@ def test_fused_products():
             ms("FusedConv", image, kernel, weight(6), normal(2, 6, 2, 2), activation="Tanh", group=2, strides=[2, 2]),
             ms("FusedGemm", normal(2, 3), weight(4, 3), weight(4), transB=1, beta=2.0, activation="Relu"),
             ms("FusedGemm", normal(2, 3), weight(3, 4), activation="LeakyRelu", activation_alpha=0.2),
+            ms(
+                "NhwcConv",
+                np.moveaxis(image, 1, 3),
+                np.moveaxis(kernel.array, 1, 3),
+                group=2,
+                expect=F.conv2d(torch.tensor(image), torch.tensor(kernel.array), groups=2).movedim(1, 3),
+            ),
+            ms("TransposeMatMul", TOKENS, TOKENS, transA=1, alpha=0.5),
             ms("FusedMatMul", TOKENS, TOKENS, transB=1, alpha=0.25),
             ms("FusedMatMul", normal(4, 2, 3, 5), normal(4, 2, 3, 6), transBatchA=1, transA=1, transBatchB=1),
         ]
     )
-
-
-def test_packed_weights():
-    def case(bits, depth, zeros=None, *rest):
-        blocks = -(-depth // 16)
-        packed = Fixed(integers(5, blocks, 2 * bits, low=0, high=256, dtype=np.uint8))
-        if zeros == "packed":
-            zeros = Fixed(integers(5 * -(-blocks * bits // 8), low=0, high=256, dtype=np.uint8))
-        scales = Fixed(normal(5 * blocks) / 2**bits)
-        return ms(
-            "MatMulNBits", normal(2, 3, depth), packed, scales, zeros, *rest, K=depth, N=5, bits=bits, block_size=16
-        )
-
-    # The CPU kernel misreads `g_idx`, which gives the block of each row of the weight.
-    regrouped = case(4, 32, None, Fixed(np.arange(32, dtype=i32) % 2))
-    x, packed, scales = regrouped.inputs[:3]
-    steps = np.stack([packed.array % 16, packed.array // 16], -1).reshape(5, 32).astype(f32)
-    regrouped.expect = [x @ ((steps - 8) * np.tile(scales.array.reshape(5, 2), 16)).T]
-    nodes = [case(bits, depth, zeros) for bits in (2, 4, 8) for depth, zeros in ((32, None), (40, "packed"))]
-    result = lowers([*nodes, case(4, 32, weight(10), None, weight(5)), regrouped], tolerance=1e-4)
-    assert max(len(w.raw_data) for w in result.model.graph.initializer) <= 5 * 48
 
 
 def test_normalizations():
@@ -110,7 +104,7 @@ def test_normalizations():
     with_sum = [True, False, False, True]
     ids = integers(2, 3, low=0, high=5, dtype=i32)
     mask = np.array([[1, 1, 0], [1, 1, 1]], i32)
-    image, gamma, beta = normal(2, 6, 3, 4), normal(6), normal(6)
+    image, gamma, beta, skip = normal(2, 6, 3, 4), normal(6), normal(6), normal(2, 6)
     grouped = F.group_norm(torch.tensor(image), 3, torch.tensor(gamma), torch.tensor(beta), 1e-3)
     lowers(
         [
@@ -142,6 +136,16 @@ def test_normalizations():
                 None,
                 ids[::-1],
                 outputs=2,
+            ),
+            ms(
+                "SkipGroupNorm",
+                np.moveaxis(image, 1, 3) - skip[:, None, None] - beta,
+                *(gamma, beta, skip, beta),
+                groups=3,
+                activation=0,
+                epsilon=1e-3,
+                outputs=2,
+                expect=[grouped.movedim(1, 3), np.moveaxis(image, 1, 3)],
             ),
             ms("GroupNorm", image, gamma, beta, groups=3, activation=0, channels_last=0, epsilon=1e-3, expect=grouped),
             ms(
@@ -232,43 +236,37 @@ def test_multi_head_attention():
     )
 
 
-def test_rotary_embedding():
-    positions = integers(2, 3, low=0, high=9)
-    whole, part = (weight(9, 4), weight(9, 4)), (weight(9, 2), weight(9, 2))
+def test_relative_position_bias():
+    from transformers.models.t5.modeling_t5 import T5Attention
+
+    def case(both):
+        table, places = normal(32, 3), torch.arange(150)
+        buckets = T5Attention._relative_position_bucket(places - places[:, None], both, 32, 100)
+        stored, length = Fixed(table.T.reshape(32, 3)), np.array([150])
+        bias = table[buckets].transpose(2, 0, 1)[None]
+        return ms("RelativePositionBias", stored, length, length, max_distance=100, is_bidirectional=both, expect=bias)
+
+    lowers([case(0), case(1)])
+
+
+def test_packing_mode():
+    """The kernels exist only for CUDA. Each token gets what it gets in the padded batch."""
+    lengths, offsets, totals = np.array([2, 3], i32), np.array([[0, 1, 3], [4, 5, 2]], i32), np.array([0, 2, 5], i32)
+    real = np.arange(3) < lengths[:, None]
+    q, k, v, projection = TOKENS, normal(2, 3, 16), normal(2, 3, 16), (weight(16, 48), weight(48))
+    [own] = expected(ms("Attention", q, *projection, lengths, num_heads=2), 17)
+    [mixed] = expected(ms("MultiHeadAttention", q, k, v, None, lengths, num_heads=2), 17)
+    stacked = np.stack([x[real].reshape(5, 2, 8) for x in (q, k, v)], 2)
     lowers(
         [
-            ms("RotaryEmbedding", TOKENS, positions, *whole),
-            ms("RotaryEmbedding", TOKENS, np.array([4]), *whole, interleaved=1),
-            ms("RotaryEmbedding", normal(2, 2, 3, 8), positions, *whole),
-            ms("RotaryEmbedding", TOKENS, positions, *part, num_heads=2, rotary_embedding_dim=4),
+            ms("RemovePadding", q, lengths, outputs=4, expect=[q[real], offsets, totals, np.array([3], i32)]),
+            ms("RestorePadding", q[real], offsets, expect=q * real[..., None]),
+            ms("PackedAttention", q[real], *projection, offsets, totals, num_heads=2, expect=own[real]),
+            *(
+                ms("PackedMultiHeadAttention", *inputs, None, offsets, totals, num_heads=2, expect=mixed[real])
+                for inputs in ((q[real], k[real], v[real]), (stacked, None, None))
+            ),
         ]
-    )
-
-
-def test_group_query_attention():
-    def case(length, cached, totals, *rest, packed=False, **attributes):
-        batch = len(totals)
-        q, k, v = (normal(batch, length, heads * 16) for heads in (4, 2, 2))
-        inputs = (np.concatenate([q, k, v], 2), None, None) if packed else (q, k, v)
-        past = [None if cached is None else normal(batch, 2, cached, 16) for _ in range(2)]
-        lengths = np.array(totals, i32) - 1, np.array(max(totals), i32)
-        return ms(
-            "GroupQueryAttention", *inputs, *past, *lengths, *rest, num_heads=4, kv_num_heads=2, outputs=3, **attributes
-        )
-
-    tables = weight(12, 8), weight(12, 8)
-    lowers(
-        [
-            case(3, None, [3, 3]),
-            case(3, 0, [3, 3], *tables, do_rotary=1, packed=True),
-            case(1, 4, [5, 3], *tables, do_rotary=1, rotary_interleaved=1),
-            case(1, 9, [5, 7], scale=0.1, softcap=1.5),
-            case(3, 4, [7], *tables, do_rotary=1, local_window_size=2),
-            case(1, 4, [5, 5], *tables, np.array([[2], [7]]), normal(2, 1, 1, 5), do_rotary=1, softcap=1.5),
-            case(3, None, [3], smooth_softmax=1),
-            case(3, None, [3], None, None, None, None, weight(4)),
-        ],
-        tolerance=1e-4,
     )
 
 
