@@ -8,6 +8,7 @@ dependencies:
   - libtorch=2.13
   - libonnx=1.22
   - libprotobuf=7.35
+  # Only for its headers: the library that suture loads is that of the Python package onnxruntime.
   - onnxruntime-cpp=1.24=*cpu
   - cli11=2.7
   - fmt=12.1

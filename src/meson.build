@@ -15,8 +15,13 @@ graphviz = configuration_data()
 graphviz.set_quoted('SUTURE_DOT_AT_BUILD', dot.found() ? dot.full_path() : 'dot')
 configure_file(output: 'graphviz_at_build.hpp', configuration: graphviz)
 
-# ONNX Runtime is not linked but loaded on first use, so that commands which do not need it start fast.
+# ONNX Runtime is not linked but loaded on first use, so that commands which do not need it start fast. The
+# library is that of the Python package, which conda-forge has in a newer CPU build than onnxruntime-cpp.
 cpp.has_header('onnxruntime/core/session/onnxruntime_c_api.h', required: true)
+runtime = configuration_data()
+runtime_library = run_command(python, '-E', files('../tools/runtime_library.py'), check: true).stdout().strip()
+runtime.set_quoted('SUTURE_ONNXRUNTIME_AT_BUILD', runtime_library)
+configure_file(output: 'onnxruntime_at_build.hpp', configuration: runtime)
 
 # From the lowest layer to the highest.
 parts = {

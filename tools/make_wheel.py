@@ -21,6 +21,8 @@ from auditwheel.wheeltools import InWheel
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
+import runtime_library
+
 ROOT = Path(__file__).resolve().parent.parent
 LIBRARIES = Path(sys.prefix, "lib")
 # The name that src/run/session.cpp tries first.
@@ -51,7 +53,7 @@ def build(python: str | None, into: Path) -> Path:
 def add_runtime(wheel: Path) -> None:
     """No file links ONNX Runtime, so auditwheel would not find it."""
     with InWheel(wheel, wheel):
-        copy = shutil.copy(LIBRARIES / "libonnxruntime.so.1", Path("suture", RUNTIME))
+        copy = shutil.copy(runtime_library.LIBRARY, Path("suture", RUNTIME))
         run("patchelf", "--set-soname", RUNTIME, copy)
 
 

@@ -37,6 +37,16 @@ Results float8_attributes(const Call& call) {
   return edited();
 }
 
+/// Older versions take no 16-bit floats, which this one computes in the dtype that `stash_type` names.
+Results range_in_stash_type(const Call& call) {
+  if (!is_half(call[0].dtype())) {
+    call.node->remove_attribute("stash_type");
+    return edited();
+  }
+  const DType wide = call["stash_type"].is(static_cast<int>(DType::float64)) ? DType::float64 : DType::float32;
+  return op("Range", {call[0].to(wide), call[1].to(wide), call[2].to(wide)}).to(call[0].dtype());
+}
+
 Results constant_as_tensor(const Call& call) {
   if (call.node->attributes.size() != 1) return edited();
   Attribute& attribute = call.node->attributes.front();
@@ -381,6 +391,7 @@ constexpr auto adapters = std::to_array<Adapter>({
     {"QuantizeLinear", 21, implied_result_dtype},
     {"QuantizeLinear", 23, implied_result_dtype},
     {"RNN", 14, time_major},
+    {"Range", 27, range_in_stash_type},
     {"ReduceL1", 18, reduce_over_nothing},
     {"ReduceL2", 18, reduce_over_nothing},
     {"ReduceLogSum", 18, reduce_over_nothing},

@@ -259,8 +259,8 @@ std::string advice(const Model& model, int opset, const Settings& settings) {
 }  // namespace
 
 void require_opset(int opset) {
-  if (opset < oldest_target_opset || opset > rule_opset)
-    fail(Status::usage, "--opset {}: choose one from {} to {}", opset, oldest_target_opset, rule_opset);
+  if (opset < oldest_target_opset || opset > newest_opset())
+    fail(Status::usage, "--opset {}: choose one from {} to {}", opset, oldest_target_opset, newest_opset());
 }
 
 void legalize(Model& model, int opset, Context& context) {

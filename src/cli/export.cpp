@@ -15,7 +15,7 @@ void add_export(Program& program) {
   files.add_to(command, "The .pt or .pt2 file");
   command.option("--input", options.inputs, "NAME[:DTYPE[DIMS]]; one for each input, in order", "SPEC")
       .option("--output", options.output_names, "A name for the next output", "NAME")
-      .option("--opset", options.opset, "From 11 to 24; 20 unless given", "N")
+      .option("--opset", options.opset, "From 11 to 27; 20 unless given", "N")
       .option("--dtype", options.dtype, "float32 widens a float16 or bfloat16 model", "DTYPE")
       .negation("--no-lower", options.lower, "Save the placeholder form, which `fix` finishes")
       .negation("--no-simplify", options.simplify, "Leave out `simplify`")

@@ -29,7 +29,7 @@ void add_fix(Program& program) {
                                    R"(  suture fix broken.onnx -o model.onnx
   suture fix custom.onnx -o model.onnx --rules mine.rules --opset 17)");
   files.add_to(command, "The ONNX file");
-  command.option("--opset", options.opset, "From 11 to 24; the file's own unless given", "N")
+  command.option("--opset", options.opset, "From 11 to 27; the file's own unless given", "N")
       .option("--ir-version", options.ir_version, "From 3 to 13, for a runtime that refuses the file's own", "N")
       .option("--simplify", options.simplify, "End with `simplify`")
       .option("--keep-placeholders", options.keep_placeholders, "Write the model even if placeholders remain");

@@ -32,7 +32,7 @@ void add_rewrite(Program& program) {
   files.add_to(command, "The ONNX or TorchScript file", false);
   add_rule_options(command, options);
   add_write_options(command, options);
-  command.option("--opset", options.opset, "From 11 to 24; the file's own unless given", "N");
+  command.option("--opset", options.opset, "From 11 to 27; the file's own unless given", "N");
   command.option("--dry-run", options.dry_run, "List where the rules apply, and write nothing");
   command.option("--explain", options.explain,
                  "For each rule that does not fire, show its nearest miss and the reason");

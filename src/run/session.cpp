@@ -6,11 +6,16 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <string_view>
 #include <unordered_set>
 
 #include "formats/onnx/write.hpp"
+#include "formats/read.hpp"
+#include "onnxruntime_at_build.hpp"
+#include "run/loadable.hpp"
 #include "support/fail.hpp"
+#include "support/temporary_folder.hpp"
 
 namespace suture {
 namespace {
@@ -18,19 +23,13 @@ namespace {
 using exchange::NamedTensor;
 using exchange::Tensors;
 
-#ifdef __APPLE__
-constexpr const char* library_name = "libonnxruntime.dylib";
-#else
-constexpr const char* library_name = "libonnxruntime.so.1";
-#endif
-
 /// The library has its own ONNX and protobuf inside, and exports neither, so they cannot clash with suture's.
 const OrtApi* load_api() {
   // A wheel has its own copy, under a name that no other in the process can have.
   void* library = dlopen("$ORIGIN/libonnxruntime-suture.so", RTLD_LAZY | RTLD_LOCAL);
-  if (library == nullptr) library = dlopen(library_name, RTLD_LAZY | RTLD_LOCAL);
+  if (library == nullptr) library = dlopen(SUTURE_ONNXRUNTIME_AT_BUILD, RTLD_LAZY | RTLD_LOCAL);
   void* entry = library != nullptr ? dlsym(library, "OrtGetApiBase") : nullptr;
-  if (entry == nullptr) fail(Status::file, "cannot load ONNX Runtime: {}. Install onnxruntime-cpp.", dlerror());
+  if (entry == nullptr) fail(Status::file, "cannot load ONNX Runtime: {}. Build suture again.", dlerror());
   const OrtApiBase* base = reinterpret_cast<decltype(&OrtGetApiBase)>(entry)();
   const OrtApi* api = base->GetApi(ORT_API_VERSION);
   if (api == nullptr) {
@@ -43,7 +42,9 @@ const Ort::Env& environment() {
   // Never destroyed, as the library's own statics may be gone by then.
   static const Ort::Env* const shared = [] {
     Ort::InitApi(load_api());
-    return new Ort::Env(ORT_LOGGING_LEVEL_FATAL, "suture");
+    auto* created = new Ort::Env(ORT_LOGGING_LEVEL_FATAL, "suture");
+    created->DisableTelemetryEvents();
+    return created;
   }();
   return *shared;
 }
@@ -154,6 +155,26 @@ Tensors match_inputs(const Ort::Session& session, Tensors given) {
   return given;
 }
 
+/// The model in the file, if it can be read and its opset is too new for the runtime.
+std::optional<Model> read_if_too_new(const std::string& path) try {
+  Report ignored;
+  Model model = read_onnx(path, ignored);
+  return is_too_new_to_load(model) ? std::optional(std::move(model)) : std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+/// Reading a large graph takes time, so the opset is looked at only if the runtime refuses the file.
+Ort::Session load_file(const Ort::Env& runtime, const std::string& path, const Ort::SessionOptions& options) try {
+  return {runtime, path.c_str(), options};
+} catch (const Ort::Exception&) {
+  const std::optional<Model> model = read_if_too_new(path);
+  if (!model) throw;
+  const TemporaryFolder folder;
+  write_onnx(loadable_copy(*model), folder.file("model.onnx"));
+  return {runtime, folder.file("model.onnx").c_str(), options};
+}
+
 }  // namespace
 
 struct Session::Loaded {
@@ -163,13 +184,13 @@ struct Session::Loaded {
 Session::Session(const std::string& path, Optimize optimize) {
   const Ort::Env& runtime = environment();
   loaded_ = attempt("load the model", [&] {
-    return std::make_unique<Loaded>(Loaded{{runtime, path.c_str(), session_options(optimize)}});
+    return std::make_unique<Loaded>(Loaded{load_file(runtime, path, session_options(optimize))});
   });
 }
 
 Session::Session(const Model& model, Optimize optimize) {
   const Ort::Env& runtime = environment();
-  const std::string bytes = serialize_onnx(model);
+  const std::string bytes = is_too_new_to_load(model) ? serialize_onnx(loadable_copy(model)) : serialize_onnx(model);
   loaded_ = attempt("load the model", [&] {
     return std::make_unique<Loaded>(Loaded{{runtime, bytes.data(), bytes.size(), session_options(optimize)}});
   });

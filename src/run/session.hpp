@@ -10,7 +10,8 @@
 namespace suture {
 
 /// A model loaded into ONNX Runtime's CPU provider, in this process. A model can crash the runtime, so use an
-/// OnnxWorker unless that is ruled out. The library is loaded on first use, and its failures become Errors.
+/// OnnxWorker unless that is ruled out. The library is loaded on first use, and its failures become Errors. A model
+/// whose opset is too new for it is converted down in a copy.
 class Session {
  public:
   enum class Optimize : std::uint8_t {

@@ -9,6 +9,7 @@
 #include <set>
 #include <utility>
 
+#include "ir/placeholder.hpp"
 #include "pipeline/context.hpp"
 #include "verify/branches.hpp"
 #include "verify/checker.hpp"
@@ -100,6 +101,10 @@ class Verifier {
       give_up("{}. Give inputs with --data FILE.npz.", reason);
     for (const Recipe& recipe : sampler_.starting_recipes(original_.examples_for(checker_.ports()))) {
       if (samples_.add(recipe) != nullptr) return;
+    }
+    if (original_.is_onnx() && !original_.is_standard() && !has_pytorch_operators(original_.model())) {
+      give_up("ONNX Runtime neither loads the original nor runs it node by node: {}\nThere is nothing to compare with.",
+              samples_.first_failure());
     }
     give_up("the original cannot run on made-up inputs: {}\nIf it needs special ones, give them with --data FILE.npz.",
             samples_.first_failure().empty() ? "they would be too large" : samples_.first_failure());

@@ -65,7 +65,7 @@ def test_specs_name_and_pin_inputs(spec, name, size, tmp_path):
         (["--input", "x:float16[2,4]"], "exported for float32"),
         (["--input", "a", "--input", "b"], "the model takes 1"),
         (["--output", "x"], "a name of its own"),
-        (["--opset", "7"], "from 11 to 24"),
+        (["--opset", "7"], "from 11 to 27"),
         (["--nonsense"], "suture export --help"),
     ],
 )

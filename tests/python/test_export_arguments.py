@@ -49,7 +49,7 @@ def test_weights_may_be_inputs():
     [
         ({"f": "no/such/folder/model.onnx"}, suture.FileError, "folder that exists"),
         ({"f": io.StringIO()}, suture.UsageError, "writing bytes"),
-        ({"opset_version": 99}, suture.UsageError, "from 11 to 24"),
+        ({"opset_version": 99}, suture.UsageError, "from 11 to 27"),
         ({"opset": 17}, TypeError, "'opset'"),
         ({"input_names": ["a", "a"]}, suture.UsageError, "of its own"),
         ({"output_names": ["a", "b"]}, suture.UsageError, "returns 1 tensors"),

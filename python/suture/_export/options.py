@@ -9,7 +9,7 @@ import torch
 
 from suture import FileError, UsageError
 
-_OLDEST_OPSET, _DEFAULT_OPSET, _NEWEST_OPSET = 11, 20, 24
+_OLDEST_OPSET, _DEFAULT_OPSET, _NEWEST_OPSET = 11, 20, 27
 
 # These steer PyTorch's own exporters, and say nothing of the model to be written.
 _WITHOUT_EFFECT = {

@@ -8,7 +8,7 @@
 namespace suture {
 
 inline constexpr std::int64_t oldest_ir_version = 3;
-/// The newest IR version that is written, and that ONNX Runtime 1.24 loads.
+/// The newest IR version that is written, and that the linked ONNX Runtime loads.
 inline constexpr std::int64_t newest_ir_version = 13;
 /// Before this version, every initializer had to be listed as an input too.
 inline constexpr std::int64_t ir_version_with_constants = 4;
