@@ -231,6 +231,8 @@ class Merge {
         merged.state.value = walk_->undecided(
             {}, fmt::format("one side of this branch gives {} and the other {}, and ONNX needs one type for both",
                             describe(first[index]), describe(second[index])));
+        // If the condition could not be lowered, that is the cause to report.
+        merged.state.value.value().producer()->set_inputs({&condition.value()});
       }
     }
     const Vals outputs = build_if(condition, std::move(yes.block), std::move(no.block));

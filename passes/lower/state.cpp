@@ -30,7 +30,7 @@ StateType type_of_new(Heap& heap, const std::string& name, Object& object) {
   StateType type{.is_number = object.state.value.is_number(), .is_contiguous = object.layout == Layout::contiguous};
   if (object.kind == Kind::list && object.has_known_items() && !object.state.items.empty()) {
     for (Object* item : object.state.items) type.parts.push_back(type_of_new(heap, name, *item));
-  } else if (Type found = read(heap, object).type(); found.is_ranked()) {
+  } else if (Type found = object.kind == Kind::dict ? Type() : read(heap, object).type(); found.is_ranked()) {
     for (Dim& size : *found.shape) size = size.is_constant() ? size : Dim::fresh();
     type.input = Type::tensor(found.dtype, found.shape);
   } else {
@@ -153,8 +153,8 @@ void ModelState::leave(Piece& piece, StateType& type, Object& last) {
   } else if (last.kind == Kind::optional || last.is_none() != piece.object->is_none()) {
     Object& value = *walk_->heap.as_optional(last).state.items[1];
     const StateType flag{.input = Type::tensor(DType::boolean, Shape{}), .is_number = true};
-    type = {.is_optional = true,
-            .parts = {flag, piece.object->is_none() ? type_of_new(walk_->heap, piece.name, value) : type}};
+    const StateType held = piece.object->is_none() ? type_of_new(walk_->heap, piece.name, value) : type;
+    type = held.refusal.empty() ? StateType{.is_optional = true, .parts = {flag, held}} : held;
   } else if (piece.object->is_container()) {
     leave_container(piece, type, last);
   } else if (&last != piece.object || type.input) {

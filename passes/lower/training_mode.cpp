@@ -1,6 +1,7 @@
 #include "passes/lower/training_mode.hpp"
 
 #include "passes/lower/functionalize.hpp"
+#include "rewrite/builder/guards.hpp"
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
 
@@ -12,11 +13,6 @@ Object* tensor_argument(const Call& call, const Objects& arguments, std::string_
   const auto index = call.signature->input_index(name);
   const bool is_given = index && *index < arguments.size() && arguments[*index]->kind == Object::Kind::tensor;
   return is_given ? arguments[*index] : nullptr;
-}
-
-bool is_assumed(std::string_view name) {
-  const auto* assumptions = Builder::current().context().assumptions;
-  return assumptions != nullptr && assumptions->contains(name);
 }
 
 }  // namespace

@@ -105,4 +105,4 @@ def test_exceptions_cross_into_the_program(prefix, tmp_path):
           attempt<StaleHandle>([&] { op("Relu", {1.0}); });
         }"""
     printed = run_program(source, prefix, tmp_path)
-    assert re.search("no output.*mine.*has been removed.*is running", printed, re.DOTALL)
+    assert re.search("returns no tensor.*mine.*has been removed.*is running", printed, re.DOTALL)

@@ -234,6 +234,21 @@ class ChangesText(nn.Module):
         return y
 
 
+class KeepsFirstInput(nn.Module):
+    kept: dict[str, Tensor] | None
+
+    def __init__(self):
+        super().__init__()
+        self.kept = None
+
+    def forward(self, x: Tensor):
+        kept = self.kept
+        if kept is None:
+            kept = {"first": x}
+            self.kept = kept
+        return x + kept["first"]
+
+
 class SharesStorage(nn.Module):
     def __init__(self):
         super().__init__()
@@ -263,6 +278,7 @@ class OverlappingBuffers(nn.Module):
         (History, r"test_state\.py:\d+ the attribute seen .* its length"),
         (ChangesRank, r"attribute average .* from float32\[\] to float32\[2,3\]"),
         (ChangesText, "attribute phase .* neither a number nor a tensor"),
+        (KeepsFirstInput, "attribute kept .* neither a number nor a tensor"),
         (SharesStorage, "attribute snapshot .* share storage"),
         (OverlappingBuffers, "overlapping buffers"),
     ],

@@ -188,7 +188,7 @@ def test_operator_library(tmp_path):
 )
 def test_what_proves_nothing_is_not_a_pass(tmp_path, function, cause):
     path = traced(tmp_path, Calls(function), torch.randn(30))
-    status, said = attempt("export", path, "-o", tmp_path / "out.onnx", "--verify")
+    status, said = attempt("export", path, "-o", tmp_path / "out.onnx", "--verify", "--assume", "training")
     assert status == 1 and "not verified" in said and cause in said, said
     assert not (tmp_path / "out.onnx").exists()
 

@@ -69,8 +69,7 @@ Results assert_scalar(const Call& call) {
 }
 
 const BuiltInRules rules{Phase::lower,
-                         {{"aten::_assert_scalar", assert_scalar},
-                          {"python::_assert_scalar", assert_scalar},
+                         {{"python::_assert_scalar", assert_scalar},
                           {"python::sum", sum},
                           {"python::add", join_strings},
                           {"python::any", any},

@@ -125,6 +125,12 @@ class Contents {
   bool reads_mode = false;
 
  private:
+  /// torchvision's detectors work out the strides of their backbone at the first call, and keep them only to save time.
+  static bool is_cache(const Instance& owner) {
+    return owner.class_name.starts_with("__torch__.torchvision.ops.poolers.") &&
+           owner.class_name.ends_with(".MultiScaleRoIAlign");
+  }
+
   Value& container(Node& position, std::string_view maker, const Objects& items, const std::string& name) {
     Values values;
     for (const Object& item : items) {
@@ -157,7 +163,7 @@ class Contents {
     for (const std::string& name : names) {
       if (!is_assigned(made, name) && !variables_.escaped.contains(address)) continue;
       Node& first = set_attribute(start_, value, name, saved(made, name));
-      if (is_assigned(made, name)) first.set_attribute("state", dotted(path, name));
+      if (is_assigned(made, name) && !is_cache(made)) first.set_attribute("state", dotted(path, name));
     }
     return made;
   }
