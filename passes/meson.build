@@ -39,9 +39,9 @@ foreach phase, texts : rule_files
   )
 endforeach
 pass_sources += custom_target(
-  input: 'targets/onnxruntime.txt',
-  output: 'kernel_table.cpp',
-  command: [python, embed, 'text', '@OUTPUT@', 'kernel_table', '@INPUT@'],
+  input: run_command('sh', '-c', 'find targets -name "*.target" | LC_ALL=C sort', check: true).stdout().split(),
+  output: 'target_files.cpp',
+  command: [python, embed, 'targets', '@OUTPUT@', meson.current_source_dir() / 'targets', '@INPUT@'],
 )
 
 layers += {

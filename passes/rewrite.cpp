@@ -111,7 +111,7 @@ void rewrite(Model& model, Context& context) {
     if (settings.opset != 0) legalize(model, settings.opset, context);
   }
   const RuleSet checked = with_type_checks(settings.rules, *model.graph);
-  const RewriteOptions options{settings, settings.dry_run, settings.explain};
+  const RewriteOptions options{settings, settings.dry_run};
   Rewriter rewriter(checked, options, context.report, place_in_model);
   apply_rules(model, rewriter, context);
   if (context.rewrite_report != nullptr) rewriter.finish(*context.rewrite_report);

@@ -31,7 +31,7 @@ void blame_rules(const Diagnostics& found, const RuleSet& user_rules) {
 }
 
 void require_standard(const Model& model, const Diagnostics& found, Context& context) {
-  if (has_placeholders(model) && !context.settings.keep_placeholders) {
+  if (needs_lowering(model, context.target) && !context.settings.keep_placeholders) {
     fail(Status::model,
          "the rules have built operators that are not standard ONNX. If that is meant, add --keep-placeholders.");
   }
@@ -53,7 +53,7 @@ Diagnostics faults_of_input(const Settings& settings) {
   Report ignored;
   Model input = settings.original != nullptr ? clone(*settings.original) : read_onnx(settings.source, ignored);
   infer_with_placeholders(input, settings);
-  Diagnostics found = validate(input, *settings.target);
+  Diagnostics found = validate(input, *settings.for_target);
   for (Diagnostic& each : found) each.node = nullptr;
   return found;
 }

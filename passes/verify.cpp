@@ -39,8 +39,10 @@ Outcome verify_snapshot(const std::string& original, const Model& snapshot, Sett
 void run(Model& model, Context& context) {
   const Settings& settings = context.settings;
   const TemporaryFolder folder;
-  const std::string original = settings.original != nullptr ? folder.file("original.onnx") : settings.source;
-  if (settings.original != nullptr) write_onnx(*settings.original, original);
+  // Edits may change the results, so what follows them is compared with their result.
+  const Model* in_memory = context.has_run("edit") ? &context.snapshots.front().model : settings.original;
+  const std::string original = in_memory != nullptr ? folder.file("original.onnx") : settings.source;
+  if (in_memory != nullptr) write_onnx(*in_memory, original);
   if (context.record != nullptr) context.record->result = overview_of(model, "");
   Verification result = compare(original, model, settings);
   if (result.outcome == Outcome::different && !context.snapshots.empty()) {

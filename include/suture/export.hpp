@@ -9,7 +9,8 @@ struct ExportOptions : WriteOptions {
   /// One `NAME[:DTYPE[DIMS]]` for each input, in order, such as `x:float32[batch,3,224,224]`.
   std::vector<std::string> inputs;
   std::vector<std::string> output_names;
-  int opset = 20;
+  /// 0 is the target's choice, which is 20 unless a target is named.
+  int opset = 0;
   /// `float32` widens a float16 or bfloat16 model. Empty keeps the model's dtypes.
   std::string dtype;
   /// Without it, the placeholder form is saved, which `fix` finishes.

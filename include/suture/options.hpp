@@ -10,6 +10,9 @@ namespace suture {
 
 /// What the commands that write a model have in common.
 struct WriteOptions {
+  /// The runtime that the result is for: `NAME[@VERSION]`, or the path of a target file. If empty, the result is
+  /// standard ONNX that ONNX Runtime runs.
+  std::string target;
   /// Files of rules, which are tried before the built-in ones.
   std::vector<std::string> rule_files;
   /// Names of passes, repairs, rules and steps to leave out.
@@ -18,6 +21,8 @@ struct WriteOptions {
   std::set<std::string, std::less<>> assumptions;
   /// Names of passes after which to print the graph on stdout, or `all`.
   std::set<std::string, std::less<>> print_after;
+  /// Say why rules did not apply.
+  bool explain = false;
   /// Write the model even if placeholders remain.
   bool keep_placeholders = false;
   /// Write the model only if it gives the same results as the file that it came from.

@@ -8,8 +8,6 @@ namespace suture {
 struct RewriteOptions : WriteOptions {
   /// Find what the rules would change, and write nothing.
   bool dry_run = false;
-  /// Find out why each rule that changes nothing does not.
-  bool explain = false;
   /// The opset to convert an ONNX file to before the rules are applied; 0 keeps its own.
   int opset = 0;
 };

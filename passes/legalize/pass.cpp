@@ -1,20 +1,31 @@
 #include "pipeline/pass.hpp"
 #include "analysis/validate/validate.hpp"
 #include "passes/legalize/legalize.hpp"
+#include "passes/legalize/retarget.hpp"
+#include "support/fail.hpp"
 
 namespace suture {
 namespace {
 
-/// For a file that imports no opset of the default domain.
-constexpr int default_opset = 20;
+/// What there is to know before the model changes.
+std::vector<Diagnostic> examine(const Model& model, Context& context) {
+  const Target& target = context.target;
+  if (!target.is_named) return find_missing_kernels(model, target);
+  if (const int asked = context.settings.opset; asked != 0 && (asked < target.min_opset || asked > target.max_opset)) {
+    fail(Status::usage, "--opset {}: {} takes opsets {} to {}. Leave it out, and the target chooses.", asked,
+         target.name, target.min_opset, target.max_opset);
+  }
+  if (context.settings.goal == Settings::Goal::check) list_blockers_of_file(model, context);
+  return {};
+}
 
 void convert(Model& model, Context& context) {
   const int own = model.opsets.contains("") ? model.opset() : default_opset;
-  const std::vector<Diagnostic> missing = find_missing_kernels(model, context.target);
+  const std::vector<Diagnostic> missing = examine(model, context);
   if (context.settings.opset != 0) {
     legalize(model, context.settings.opset, context);
   } else {
-    legalize_at_least(model, own, context);
+    legalize_at_least(model, opset_for(context.target, own), context);
   }
   if (model.opset() != own) model.ir_version = 0;
   // `validate` reports those that remain.

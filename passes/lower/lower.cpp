@@ -34,12 +34,14 @@ std::string take_metadata(Model& model, std::string_view key) {
 /// One walk over the model, which builds a new graph.
 class Lowering {
  public:
-  Lowering(const Model& model, const BuildContext& context, bool may_be_training, StateTypes& state_types)
+  Lowering(const Model& model, const BuildContext& context, bool may_be_training, const Target* target,
+           StateTypes& state_types)
       : source_(model.graph.get()),
         builder_(graph->exit(), context),
         walk_(model, builder_),
         state_(walk_, state_types) {
     walk_.may_be_training = may_be_training;
+    walk_.target = target;
     walk_.on_attribute = [this](const Node& node) { state_.add_attribute(node); };
     graph->name = source_->name;
     graph->annotations = source_->annotations;
@@ -138,7 +140,8 @@ class Lowering {
 
 }  // namespace
 
-std::vector<Unlowered> lower(Model& model, Context& context) {
+std::vector<Unlowered> lower(Model& model, Context& context, VendorOperators vendor_operators) {
+  const Target* target = vendor_operators == VendorOperators::keep ? &context.target : nullptr;
   prepare_channel_blocks(model, context);
   RuleSet rules = context.settings.rules;
   rules.add(built_in_rules(Phase::lower));
@@ -153,11 +156,15 @@ std::vector<Unlowered> lower(Model& model, Context& context) {
 
   for (StateTypes state_types;;) {
     try {
-      Lowering lowering(model, building, may_be_training, state_types);
+      Lowering lowering(model, building, may_be_training, target, state_types);
       if (lowering.needs_another_walk()) continue;
       lowering.finish(is_trace, context.report);
       std::swap(model.graph, lowering.graph);
-      return find_leftovers(model, lowering.reasons());
+      std::vector<Unlowered> left = find_leftovers(model, lowering.reasons());
+      if (target != nullptr)
+        std::erase_if(left,
+                      [&](const Unlowered& each) { return each.reason.empty() && target->has_operator(each.op); });
+      return left;
     } catch (const Declined& declined) {
       fail(Status::model,
            "the state of the model cannot be passed from call to call: {}. Pass it as an argument, and return it.",

@@ -52,7 +52,7 @@ RuleSet spanning_rules(const RuleSet& rules) {
 
 void lower_placeholders(Model& model, Context& context) {
   inline_functions_to_lower(model, context.report);
-  if (!has_placeholders(model)) return;
+  if (!needs_lowering(model, context.target)) return;
   rewrite_greedily(*model.graph, spanning_rules(context.settings.rules), {context.for_rules()}, context.report);
   const std::vector<Unlowered> unlowered = lower(model, context);
   model.opsets.erase(std::string(placeholder_form_domain));
@@ -75,10 +75,10 @@ struct Occurrences {
   std::size_t count = 0;
 };
 
-std::map<std::string, Occurrences> find_placeholders(const Model& model) {
+std::map<std::string, Occurrences> find_placeholders(const Model& model, const Target& target) {
   std::map<std::string, Occurrences> found;
   walk(*model.graph, [&](const Node& node) {
-    if (!is_placeholder(model, node)) return;
+    if (!needs_lowering(model, node, target)) return;
     Occurrences& occurrences = found[node.signature().name];
     if (occurrences.count++ > 0) return;
     const bool has_source = node.origin && !node.origin->source.empty();
@@ -90,7 +90,7 @@ std::map<std::string, Occurrences> find_placeholders(const Model& model) {
 /// Lists each operator as a fault, which `fix` repairs unless there is a reason why it stays.
 void try_lowering(Model& model, Context& context) {
   FaultLog& log = context.log;
-  const auto placeholders = find_placeholders(model);
+  const auto placeholders = find_placeholders(model, context.target);
   std::map<std::string, std::string> reasons;
   if (!log.has_refused()) {
     for (const Unlowered& left : lower(model, context)) reasons.emplace(left.op, reason_for(left));
@@ -127,7 +127,7 @@ const RegisterPass pass{{
     .name = "lower",
     .guarantee = "every operator is standard ONNX, and nothing is written in place",
     .run = run,
-    .applies = [](const Model& model, const Context&) { return has_placeholders(model); },
+    .applies = [](const Model& model, const Context& context) { return needs_lowering(model, context.target); },
     .runs_after_faults = true,
 }};
 

@@ -64,7 +64,7 @@ bool infer_by_lowering(Node& node, const Settings& settings) {
   try {
     Report unread;
     Context context(settings, unread);
-    if (!lower(excerpt.model, context).empty()) return false;
+    if (!lower(excerpt.model, context, VendorOperators::lower).empty()) return false;
   } catch (const Error& error) {
     if (error.status() != Status::model) throw;
     return false;

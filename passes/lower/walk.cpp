@@ -12,6 +12,7 @@
 #include "passes/lower/functionalize.hpp"
 #include "rewrite/builder/onnx_call.hpp"
 #include "rewrite/builder/torch_call.hpp"
+#include "target/target.hpp"
 
 namespace suture::lowering {
 namespace {
@@ -146,7 +147,7 @@ Objects Walk::run_node(const Node& node) {
   if (node.is("Loop")) return run_loop(*this, node);
   if (std::optional<Objects> results = run_container_operator(*this, node)) return std::move(*results);
   const bool has_rules = !builder_->context().lowerings->rooted_at(node.signature().name).empty();
-  if (node.signature().family != Signature::Family::onnx) {
+  if (node.signature().family != Signature::Family::onnx && (target == nullptr || !target->has_vendor_operator(node))) {
     if (!has_rules) decline_if_lost(node);
     if (has_rules || is_torch_domain(node.signature().domain)) return run_operator(*this, node);
     if (source_->function_called_by(node) == nullptr) decline(std::string(no_rule));

@@ -10,6 +10,10 @@
 
 // Lowering runs the source graph as a program, from its first node to its last, and builds a new graph as it goes.
 // Python values are worked out on the spot; tensors become ONNX nodes, typed as they are built.
+namespace suture {
+struct Target;
+}
+
 namespace suture::lowering {
 
 using Objects = std::vector<Object*>;
@@ -41,6 +45,8 @@ class Walk {
   std::function<void(const Node&)> on_attribute;
   /// Whether the file was recorded in training mode, or does not say.
   bool may_be_training = false;
+  /// Its vendor's operators stay as they are. May be null.
+  const Target* target = nullptr;
   /// How many Loops are being built, one inside the other.
   int loop_depth = 0;
   std::int64_t unrolled_iterations = 0;

@@ -4,11 +4,14 @@
 #include <cmath>
 #include <numeric>
 #include <ranges>
+#include <set>
 #include <unordered_map>
 
+#include "analysis/shapes/magnitude.hpp"
 #include "ir/elements.hpp"
 #include "passes/simplify/operators.hpp"
 #include "passes/simplify/steps.hpp"
+#include "passes/targets/catalog.hpp"
 #include "run/evaluate.hpp"
 
 namespace suture::simplification {
@@ -90,7 +93,7 @@ std::optional<Tensor> view_for(const Node& node, const Tensor& weight) {
 
 class Folder {
  public:
-  Folder(Budget& budget, const Target& target) : budget_(budget), target_(target) {}
+  explicit Folder(Budget& budget) : budget_(budget) {}
 
   std::size_t run(Graph& graph, const NodeSet& kept) {
     walk(graph, [&](Node& node) {
@@ -161,7 +164,7 @@ class Folder {
     if (!std::ranges::all_of(node.inputs(), is_known)) return;
     std::int64_t memory = greatest_output(node);
     if (memory > budget_.memory || work_ + work_of(node) > max_work) return;
-    if (target_.missing_kernel(node) || target_.miscomputes(node)) return;
+    if (!is_evaluated_rightly(node)) return;
     std::int64_t freed = 0;
     for (const Value* input : node.inputs()) {
       if (!input) continue;
@@ -211,7 +214,6 @@ class Folder {
   }
 
   Budget& budget_;
-  const Target& target_;
   std::int64_t memory_ = 0;
   double work_ = 0;
   std::size_t folded_ = 0;
@@ -223,8 +225,19 @@ class Folder {
 
 }  // namespace
 
-std::size_t fold_constants(Graph& graph, Budget& budget, const Target& target, const NodeSet& kept) {
-  return Folder(budget, target).run(graph, kept);
+std::size_t fold_constants(Graph& graph, Budget& budget, const NodeSet& kept) {
+  return Folder(budget).run(graph, kept);
+}
+
+bool is_evaluated_rightly(const Node& node) {
+  // These skip a NaN, or lose an infinity.
+  static const std::set<std::string_view> finite_only{
+      "ArgMax", "ArgMin", "Erf", "GlobalMaxPool", "Hardmax", "MaxPool", "ReduceLogSumExp", "ReduceMax", "ReduceMin"};
+  const Value* data = node.input(0);
+  if (finite_only.contains(node.signature().name) && data != nullptr && is_floating(data->type.dtype) &&
+      std::isinf(magnitude_of(data)))
+    return false;
+  return !onnxruntime_target().missing_kernel(node) && onnxruntime_target().avoids(node) == nullptr;
 }
 
 }  // namespace suture::simplification

@@ -59,7 +59,7 @@ class Simplifier {
     step("constants", [&] { return gather_constants(graph_, kept_); });
     step("duplicate_weights", [&] { return merge_weights(graph_, small_weight_bytes); });
     merge_and_sweep();
-    step("constant_folding", [&] { return fold_constants(graph_, budget_, context_.target, kept_); });
+    step("constant_folding", [&] { return fold_constants(graph_, budget_, kept_); });
     sweep();
     if (const auto opset = model_.opsets.find(""); opset != model_.opsets.end()) {
       step("reshapes", [&] { return fix_reshape_targets(graph_, kept_); });

@@ -3,7 +3,6 @@
 #include <unordered_set>
 
 #include "ir/graph.hpp"
-#include "target/target.hpp"
 
 // The steps of `simplify` that look at more than one place in a graph, and so are no rules. Each goes into subgraphs,
 // leaves dead nodes behind, and returns the number of its changes.
@@ -36,7 +35,9 @@ struct Budget {
 };
 
 /// Computes what depends on constants alone.
-std::size_t fold_constants(Graph& graph, Budget& budget, const Target& target, const NodeSet& kept);
+std::size_t fold_constants(Graph& graph, Budget& budget, const NodeSet& kept);
+/// Whether the runtime that folds constants has a kernel for the node, and no defect in it.
+bool is_evaluated_rightly(const Node& node);
 /// Inlines the side of an If that is always taken, and drops the outputs that need no If.
 std::size_t resolve_branches(Graph& graph);
 

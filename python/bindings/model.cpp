@@ -13,8 +13,10 @@ using Text = const std::string&;
 void bind_options(nb::module_& module) {
   nb::class_<WriteOptions>(module, "WriteOptions")
       .def(nb::init())
+      .def_rw("target", &WriteOptions::target)
       .def_rw("skip", &WriteOptions::skip)
       .def_rw("assumptions", &WriteOptions::assumptions)
+      .def_rw("explain", &WriteOptions::explain)
       .def_rw("keep_placeholders", &WriteOptions::keep_placeholders)
       .def_rw("verify", &WriteOptions::verify);
   nb::class_<ExportOptions, WriteOptions>(module, "ExportOptions")
@@ -36,8 +38,7 @@ void bind_options(nb::module_& module) {
   nb::class_<RewriteOptions, WriteOptions>(module, "RewriteOptions")
       .def(nb::init())
       .def_rw("opset", &RewriteOptions::opset)
-      .def_rw("dry_run", &RewriteOptions::dry_run)
-      .def_rw("explain", &RewriteOptions::explain);
+      .def_rw("dry_run", &RewriteOptions::dry_run);
 }
 
 void bind_session(nb::module_& module) {

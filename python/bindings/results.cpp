@@ -5,6 +5,7 @@
 #include "suture/diff.hpp"
 #include "suture/draw.hpp"
 #include "suture/rewrite.hpp"
+#include "suture/targets.hpp"
 #include "suture/verify.hpp"
 
 namespace suture::python {
@@ -32,7 +33,15 @@ void bind_results(nb::module_& module) {
       .def_ro("misses", &RewriteReport::misses);
 
   nb::class_<ReadOptions>(module, "ReadOptions").def(nb::init<std::string, int>());
-  module.def("check", nb::overload_cast<const std::string&, const ReadOptions&>(check));
+  module.def("check", nb::overload_cast<const std::string&, const ReadOptions&, const std::string&>(check));
+  nb::class_<TargetInfo>(module, "TargetInfo")
+      .def_ro("name", &TargetInfo::name)
+      .def_ro("description", &TargetInfo::description)
+      .def_ro("was_run", &TargetInfo::was_run)
+      .def_ro("fixed_sizes", &TargetInfo::fixed_sizes)
+      .def_ro("opset", &TargetInfo::opset);
+  module.def("targets", targets);
+  module.def("describe_target", describe_target);
 
   using Mismatch = Verification::Mismatch;
   nb::class_<Mismatch>(module, "Mismatch")

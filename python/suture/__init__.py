@@ -10,6 +10,7 @@ from suture._graph import Graph, Node, Value
 from suture._model import Match, Model, Port, Session, convert, load
 from suture._reports import Difference, Fault, Mismatch, Report, RewriteReport, RuleMatch, RuleMiss, Verification
 from suture._rules import Builder, Operand, Rule, lowering, rule
+from suture._targets import Target, targets
 
 _core.set_fallback_helper(_torch.helper_command())
 
@@ -36,6 +37,7 @@ __all__ = [
     "RuleMiss",
     "Session",
     "StaleHandleError",
+    "Target",
     "UsageError",
     "Value",
     "Verification",
@@ -46,6 +48,7 @@ __all__ = [
     "load",
     "lowering",
     "rule",
+    "targets",
     "verify",
 ]
 

@@ -33,11 +33,13 @@ def _sample_file(sample: Sample, spare: str) -> str:
     return native_path(spare)
 
 
-def check(model: Model | Path, *, data_path: Path | None = None, assume_opset: int | None = None) -> Report:
+def check(
+    model: Model | Path, *, target: Path | None = None, data_path: Path | None = None, assume_opset: int | None = None
+) -> Report:
     """Finds every fault of an ONNX model, and whether `fix` repairs it."""
     if isinstance(model, Model):
-        return model.check()
-    return report_of(_core.check(native_path(model), read_options(data_path, assume_opset)))
+        return model.check(target=target)
+    return report_of(_core.check(native_path(model), read_options(data_path, assume_opset), native_path(target or "")))
 
 
 def verify(

@@ -31,7 +31,10 @@ def listed(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def filled(options: Options, skip: Names = (), assume: Names = (), **fields: Any) -> Options:
+def filled(
+    options: Options, skip: Names = (), assume: Names = (), target: Path | None = None, **fields: Any
+) -> Options:
+    options.target = native_path(target or "")
     options.skip, options.assumptions = set(listed(skip)), set(listed(assume))
     for name, value in fields.items():
         setattr(options, name, value)
@@ -151,13 +154,14 @@ class Model(Graph):
         """Runs it once in ONNX Runtime; a Session does so many times."""
         return Session(self).run(inputs)
 
-    def check(self) -> Report:
+    def check(self, *, target: Path | None = None) -> Report:
         """Finds every fault, and changes nothing."""
-        return report_of(self._native.check())
+        return report_of(self._native.check(native_path(target or "")))
 
     def fix(
         self,
         *,
+        target: Path | None = None,
         opset: int | None = None,
         ir_version: int | None = None,
         simplify: bool = False,
@@ -169,7 +173,13 @@ class Model(Graph):
     ) -> Report:
         """Repairs it, lowers its placeholders and infers its shapes."""
         options = filled(
-            _core.FixOptions(), skip, assume, simplify=simplify, keep_placeholders=keep_placeholders, verify=verify
+            _core.FixOptions(),
+            skip,
+            assume,
+            target,
+            simplify=simplify,
+            keep_placeholders=keep_placeholders,
+            verify=verify,
         )
         options.opset, options.ir_version = opset or 0, ir_version or 0
         return report_of(self._native.fix(options, native_rules(rules)))
@@ -180,16 +190,27 @@ class Model(Graph):
             self._native.infer(filled(_core.ShapeOptions(), (), assume, inputs=listed(inputs)), native_rules(rules))
         )
 
-    def simplify(self, *, rules: Rules = (), skip: Names = (), assume: Names = (), verify: bool = False) -> Report:
+    def simplify(
+        self,
+        *,
+        target: Path | None = None,
+        rules: Rules = (),
+        skip: Names = (),
+        assume: Names = (),
+        verify: bool = False,
+    ) -> Report:
         """Leaves fewer nodes with the same results. Rules declare the types of custom operators, which stay."""
         return report_of(
-            self._native.simplify(filled(_core.WriteOptions(), skip, assume, verify=verify), native_rules(rules))
+            self._native.simplify(
+                filled(_core.WriteOptions(), skip, assume, target, verify=verify), native_rules(rules)
+            )
         )
 
     def rewrite(
         self,
         rules: Rules,
         *,
+        target: Path | None = None,
         opset: int | None = None,
         dry_run: bool = False,
         explain: bool = False,
@@ -199,7 +220,14 @@ class Model(Graph):
     ) -> RewriteReport:
         """Applies rules until none matches. Each is rule text, the path of a rule file, or a Rule."""
         options = filled(
-            _core.RewriteOptions(), skip, assume, opset=opset or 0, dry_run=dry_run, explain=explain, verify=verify
+            _core.RewriteOptions(),
+            skip,
+            assume,
+            target,
+            opset=opset or 0,
+            dry_run=dry_run,
+            explain=explain,
+            verify=verify,
         )
         return rewrite_report_of(self._native.rewrite(native_rules(rules), options))
 
@@ -219,9 +247,9 @@ class Model(Graph):
     def rename(self, value: Value | str, name: str) -> Report:
         return self._edit(_core.Rename(self._name(value), name))
 
-    def set_inputs(self, *specs: str, assume: Names = (), verify: bool = False) -> Report:
+    def set_inputs(self, *specs: str, target: Path | None = None, assume: Names = (), verify: bool = False) -> Report:
         """Each is `NAME:DTYPE[DIMS]`, without the part that is to stay."""
-        return self._edit(_core.SetInputs(specs), verify, assume)
+        return self._edit(_core.SetInputs(specs), verify, assume, target=target)
 
     def make_batch_dynamic(
         self, name: str = "batch", *, axes: Mapping[str, int] | None = None, assume: Names = (), verify: bool = False
@@ -229,9 +257,11 @@ class Model(Graph):
         """Lets it take any number of samples. `axes` gives the inputs that hold the batch, each with its axis."""
         return self._edit(_core.DynamicBatch(name, dict(axes or {})), verify, assume)
 
-    def pin_size(self, name: str, size: int, *, assume: Names = (), verify: bool = False) -> Report:
+    def pin_size(
+        self, name: str, size: int, *, target: Path | None = None, assume: Names = (), verify: bool = False
+    ) -> Report:
         """Gives a named size one value, wherever it occurs."""
-        return self._edit(_core.PinSize(name, size), verify, assume)
+        return self._edit(_core.PinSize(name, size), verify, assume, target=target)
 
     def freeze_input(self, value: Value | str, values: ArrayLike | Path, *, verify: bool = False) -> Report:
         """Turns an input into a constant, from an array or a `.npy` file."""
@@ -254,20 +284,38 @@ class Model(Graph):
         return self._join(other, _core.Side.after, connections)
 
     def convert_floats(
-        self, dtype: Any, *, exceptions: Names = (), keep_io: bool = False, assume: Names = (), verify: bool = False
+        self,
+        dtype: Any,
+        *,
+        exceptions: Names = (),
+        keep_io: bool = False,
+        target: Path | None = None,
+        assume: Names = (),
+        verify: bool = False,
     ) -> Report:
         """To float16 or float32. `exceptions` are operators and nodes that keep their dtype; `*` is any text."""
-        return self._edit(_core.ConvertFloats(_arrays.dtype_name(dtype), listed(exceptions), keep_io), verify, assume)
+        return self._edit(
+            _core.ConvertFloats(_arrays.dtype_name(dtype), listed(exceptions), keep_io), verify, assume, target=target
+        )
 
-    def narrow_int64(self, *, keep_io: bool = False, assume: Names = (), verify: bool = False) -> Report:
+    def narrow_int64(
+        self, *, keep_io: bool = False, target: Path | None = None, assume: Names = (), verify: bool = False
+    ) -> Report:
         """Computes in int32 wherever the numbers provably fit."""
-        return self._edit(_core.NarrowInt64(keep_io), verify, assume)
+        return self._edit(_core.NarrowInt64(keep_io), verify, assume, target=target)
 
     def _edit(
-        self, edit: Any, verify: bool = False, assume: Names = (), joined: dict[str, _core.Model] | None = None
+        self,
+        edit: Any,
+        verify: bool = False,
+        assume: Names = (),
+        joined: dict[str, _core.Model] | None = None,
+        target: Path | None = None,
     ) -> Report:
         return report_of(
-            _core.edit(self._native, edit, filled(_core.WriteOptions(), (), assume, verify=verify), joined or {})
+            _core.edit(
+                self._native, edit, filled(_core.WriteOptions(), (), assume, target, verify=verify), joined or {}
+            )
         )
 
     def _join(self, other: Model | Path, side: _core.Side, connections: Mapping[str, str] | None) -> Report:
@@ -317,7 +365,8 @@ def convert(
     *,
     inputs: Names = (),
     output_names: Names = (),
-    opset: int = 20,
+    target: Path | None = None,
+    opset: int | None = None,
     dtype: Any = None,
     lower: bool = True,
     simplify: bool = True,
@@ -328,9 +377,10 @@ def convert(
     verify: bool = False,
 ) -> Model:
     """Converts a TorchScript `.pt` or a `torch.export` `.pt2` file. Each of `inputs` is `NAME[:DTYPE[DIMS]]`."""
-    options = filled(_core.ExportOptions(), skip, assume, keep_placeholders=keep_placeholders, verify=verify)
+    options = filled(_core.ExportOptions(), skip, assume, target, keep_placeholders=keep_placeholders, verify=verify)
     options.inputs, options.output_names = listed(inputs), listed(output_names)
-    options.opset, options.dtype, options.lower, options.simplify = opset, _arrays.dtype_name(dtype), lower, simplify
+    options.opset, options.dtype = opset or 0, _arrays.dtype_name(dtype)
+    options.lower, options.simplify = lower, simplify
     return Model._of(_core.Model.convert(native_path(source), options, native_rules(rules)))
 
 

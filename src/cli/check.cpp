@@ -20,8 +20,9 @@ std::string listing(const std::vector<Fault>& faults) {
   for (const auto& [key, members] : groups) {
     const auto& [remains, name] = key;
     text += fmt::format("{} x{} ({})\n", name, members.size(), remains ? "fix cannot mend this" : "fix mends this");
-    // Each placeholder is a different operator, so all of them are listed.
-    const std::size_t count = name == "placeholder" ? members.size() : std::min(members.size(), shown);
+    // Each placeholder is a different operator, and each of a target's faults a different cause, so all are listed.
+    const std::size_t count =
+        name == "placeholder" || name.starts_with("target_") ? members.size() : std::min(members.size(), shown);
     for (const Fault* fault : std::span(members).first(count))
       text += fmt::format("  {}: {}\n", fault->place, fault->message);
     if (count < members.size()) text += fmt::format("  and {} more, which --json lists\n", members.size() - count);
@@ -40,6 +41,7 @@ std::string verdict(const std::string& source, const std::vector<Fault>& faults)
 void add_check(Program& program) {
   static std::string source;
   static ReadOptions options;
+  static std::string target;
   static bool as_json = false;
   Subcommand command = program.add("check", "List every fault of an ONNX file, and whether `fix` mends it",
                                    R"(  suture check model.onnx
@@ -48,8 +50,9 @@ void add_check(Program& program) {
   command.option("--data", options.data_path, "The external weights, a file or a folder, if they are elsewhere",
                  "PATH");
   add_assume_opset(command, options.assumed_opset);
+  add_target_option(command, target);
   command.runs([] {
-    const Report report = check(source, options);
+    const Report report = check(source, options, target);
     if (as_json) {
       print_result(faults_as_json(report));
     } else {

@@ -128,6 +128,7 @@ void add_edit(Program& program) {
   add_storage_edits(command);
   command.option("--rules", options.rule_files, "Rules that tell the types of custom operators; may be repeated",
                  "FILE");
+  add_target_option(command, options.target);
   add_write_options(command, options);
   command.runs([] { return files.print(edit(files.source, files.destination, chosen, options)); });
 }

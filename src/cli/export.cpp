@@ -15,12 +15,13 @@ void add_export(Program& program) {
   files.add_to(command, "The .pt or .pt2 file");
   command.option("--input", options.inputs, "NAME[:DTYPE[DIMS]]; one for each input, in order", "SPEC")
       .option("--output", options.output_names, "A name for the next output", "NAME")
-      .option("--opset", options.opset, "From 11 to 27; 20 unless given", "N")
+      .option("--opset", options.opset, "From 11 to 27; 20, or the target's, unless given", "N")
       .option("--dtype", options.dtype, "float32 widens a float16 or bfloat16 model", "DTYPE")
       .negation("--no-lower", options.lower, "Save the placeholder form, which `fix` finishes")
       .negation("--no-simplify", options.simplify, "Leave out `simplify`")
       .option("--keep-placeholders", options.keep_placeholders, "Write the model even if placeholders remain");
   add_rule_options(command, options);
+  add_target_option(command, options.target);
   add_write_options(command, options);
   command.runs([] { return files.print(export_model(files.source, files.destination, options)); });
 }

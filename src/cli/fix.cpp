@@ -35,6 +35,7 @@ void add_fix(Program& program) {
       .option("--keep-placeholders", options.keep_placeholders, "Write the model even if placeholders remain");
   add_assume_opset(command, options.assumed_opset);
   add_rule_options(command, options);
+  add_target_option(command, options.target);
   add_write_options(command, options, ". Or the external weights, a file or a folder, if they are elsewhere");
   command.runs([] {
     set_weights_apart(options);

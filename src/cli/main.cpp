@@ -28,6 +28,7 @@ int main(int argument_count, char** arguments) {
     add_diff(program);
     add_draw(program);
     add_show(program);
+    add_targets(program);
     status = program.run(argument_count, arguments);
   } catch (const Error& error) {
     print_error(error.what());

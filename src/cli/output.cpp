@@ -94,6 +94,11 @@ void add_write_options(Subcommand& command, WriteOptions& options, const std::st
   add_verify_options(command, options.verification, other_data);
 }
 
+void add_target_option(Subcommand& command, std::string& target) {
+  command.option("--target", target, "The runtime that the model is for: a name from `suture targets`, or a file",
+                 "NAME");
+}
+
 void add_assume_opset(Subcommand& command, int& opset) {
   command.option("--assume-opset", opset, "Read the nodes as of this opset, whatever the file imports", "N");
 }

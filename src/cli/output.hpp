@@ -38,6 +38,7 @@ struct FileArguments {
 
 /// Adds `--rules`.
 void add_rule_options(Subcommand& command, WriteOptions& options);
+void add_target_option(Subcommand& command, std::string& target);
 /// Adds `--data`, `--rtol`, `--atol`, `--seed` and `--save-mismatch`.
 void add_verify_options(Subcommand& command, VerifyOptions& options, const std::string& other_data = "");
 /// Adds those, `--verify`, `--assume`, `--skip` and `--print-after`.

@@ -146,7 +146,7 @@ Program::Program()
   suture fix broken.onnx -o model.onnx
   suture export --help
 
-Exit status: 0 done; 1 the model has problems that remain; 2 wrong usage or a bad rule file; 3 a file cannot be read or written.)");
+Exit status: 0 done; 1 the model has problems that remain; 2 wrong usage or a bad rule or target file; 3 a file cannot be read or written.)");
 }
 
 Program::~Program() = default;

@@ -31,6 +31,7 @@ void add_rewrite(Program& program) {
   suture rewrite model.pt -o plain.pt --rules plain.rules --verify)");
   files.add_to(command, "The ONNX or TorchScript file", false);
   add_rule_options(command, options);
+  add_target_option(command, options.target);
   add_write_options(command, options);
   command.option("--opset", options.opset, "From 11 to 27; the file's own unless given", "N");
   command.option("--dry-run", options.dry_run, "List where the rules apply, and write nothing");

@@ -16,6 +16,7 @@ void add_simplify(Program& program) {
   files.add_to(command, "The ONNX file");
   command.option("--rules", options.rule_files, "Rules that tell the types of custom operators; may be repeated",
                  "FILE");
+  add_target_option(command, options.target);
   add_write_options(command, options);
   command.runs([] {
     const SimplifyReport report = simplify(files.source, files.destination, options);

@@ -15,6 +15,7 @@ void add_infer(Program& program);
 void add_rewrite(Program& program);
 void add_simplify(Program& program);
 void add_show(Program& program);
+void add_targets(Program& program);
 void add_verify(Program& program);
 
 }  // namespace suture::cli

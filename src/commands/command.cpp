@@ -1,12 +1,12 @@
 #include "commands/command.hpp"
 
-#include "passes/targets/onnxruntime.hpp"
+#include "passes/targets/catalog.hpp"
 #include "pipeline/record.hpp"
 
 namespace suture {
 
 Command::Command(const WriteOptions& options, Settings::Goal goal, const RuleSet& rules)
-    : settings(options, onnxruntime_target(), goal, rules) {}
+    : target(load_target(options.target)), settings(options, *target, goal, rules) {}
 
 Model Command::run_on_file(const std::string& source, const std::optional<std::string>& destination, Report& report) {
   settings.source = source;

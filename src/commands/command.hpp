@@ -16,6 +16,7 @@ struct Command {
   /// Runs on a model in memory, which `draft` is a copy of.
   void run_in_memory(const Model& original, Model& draft, Report& report);
 
+  std::shared_ptr<const Target> target;
   Settings settings;
   Pipeline passes;
   /// Set by the commands whose report has more fields.
@@ -29,7 +30,7 @@ struct Command {
 // Each is defined in the file of its name. `rules` are tried before those in the options' rule files.
 Command export_command(const ExportOptions& options, const RuleSet& rules = {});
 Command fix_command(const FixOptions& options, const RuleSet& rules = {});
-Command check_command(const ReadOptions& options = {});
+Command check_command(const ReadOptions& options = {}, const std::string& target = "");
 Command infer_command(const ShapeOptions& options, const RuleSet& rules = {});
 Command simplify_command(const WriteOptions& options, const RuleSet& rules = {});
 Command rewrite_command(const RewriteOptions& options, RewriteReport& report, const RuleSet& rules = {});

@@ -9,7 +9,10 @@ namespace suture {
 Command edit_command(const std::vector<Edit>& edits, const WriteOptions& options) {
   Command command(options, Settings::Goal::preserve, {});
   command.settings.edits = edits;
-  command.passes = {"read", "edit", "validate", "trial_run", "write"};
+  const bool has_target = command.target->is_named;
+  command.passes = {"read",      "edit",     {"lower", has_target}, {"legalize", has_target},
+                    "retarget",  "validate", "ir_version",          {"verify", has_target},
+                    "trial_run", "write"};
   return command;
 }
 

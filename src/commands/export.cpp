@@ -8,7 +8,9 @@
 namespace suture {
 
 Command export_command(const ExportOptions& options, const RuleSet& rules) {
-  require_opset(options.opset);
+  if (options.opset != 0) require_opset(options.opset);
+  if (!options.lower && !options.target.empty())
+    fail(Status::usage, "--target does not go with --no-lower. Name it when `suture fix` finishes the file.");
   const bool widens = !options.dtype.empty();
   if (widens && (parse_dtype(options.dtype) != DType::float32 || !options.lower)) {
     fail(Status::usage,
@@ -18,11 +20,21 @@ Command export_command(const ExportOptions& options, const RuleSet& rules) {
   Command command(options, Settings::Goal::standardize, rules);
   command.settings.inputs = options.inputs;
   command.settings.output_names = options.output_names;
-  command.settings.opset = options.opset;
+  command.settings.opset = options.opset != 0 ? options.opset : opset_for(*command.target, default_opset);
   command.settings.widens_floats = widens;
-  command.passes = {
-      "read",    "bind_inputs", "lower",  "name_outputs", {"widen", widens}, "legalize", {"simplify", options.simplify},
-      "rewrite", "validate",    "verify", "write"};
+  command.passes = {"read",
+                    "bind_inputs",
+                    "lower",
+                    "name_outputs",
+                    {"widen", widens},
+                    "legalize",
+                    {"simplify", options.simplify},
+                    "rewrite",
+                    "retarget",
+                    "validate",
+                    "ir_version",
+                    "verify",
+                    "write"};
   if (!options.lower) command.passes = {"read", "bind_inputs", "name_outputs", "verify", "write"};
   return command;
 }

@@ -17,9 +17,20 @@ Command fix_command(const FixOptions& options, const RuleSet& rules) {
   command.settings.reading = options;
   command.settings.opset = options.opset;
   command.settings.ir_version = options.ir_version;
-  command.passes = {
-      "read",    "repair",          "lower",    "repair_lowered", "inline", "legalize", {"simplify", options.simplify},
-      "rewrite", "declare_outputs", "validate", "ir_version",     "verify", "write"};
+  command.passes = {"read",
+                    "repair",
+                    "lower",
+                    "repair_lowered",
+                    "inline",
+                    "legalize",
+                    {"simplify", options.simplify},
+                    "rewrite",
+                    "retarget",
+                    "declare_outputs",
+                    "validate",
+                    "ir_version",
+                    "verify",
+                    "write"};
   return command;
 }
 

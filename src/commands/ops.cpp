@@ -8,7 +8,7 @@
 
 #include "ir/dead_code.hpp"
 #include "passes/legalize/legalize.hpp"
-#include "passes/targets/onnxruntime.hpp"
+#include "passes/targets/catalog.hpp"
 #include "rewrite/builder/builder.hpp"
 #include "rewrite/builder/torch_call.hpp"
 #include "rewrite/built_in.hpp"

@@ -13,9 +13,11 @@ Command rewrite_command(const RewriteOptions& options, RewriteReport& report, co
   Command command(options, Settings::Goal::preserve, rules);
   command.settings.opset = options.opset;
   command.settings.dry_run = options.dry_run;
-  command.settings.explain = options.explain;
   command.rewrite_report = &report;
-  command.passes = {"read", "rewrite", "validate", "verify", {"write", !options.dry_run}};
+  const bool has_target = command.target->is_named;
+  command.passes = {
+      "read",       "rewrite", {"lower", has_target},      {"legalize", has_target}, "retarget", "validate",
+      "ir_version", "verify",  {"write", !options.dry_run}};
   return command;
 }
 
@@ -24,7 +26,11 @@ RewriteReport rewrite(const std::string& source, const std::string& destination,
   Command command = rewrite_command(options, report);
   switch (identify(source)) {
     case FileKind::onnx: command.run_on_file(source, destination, report); break;
-    case FileKind::torchscript: script::rewrite(source, destination, command.settings, report); break;
+    case FileKind::torchscript:
+      if (command.target->is_named)
+        fail(Status::usage, "--target is for ONNX results. Use `suture export --rules` to get one from {}.", source);
+      script::rewrite(source, destination, command.settings, report);
+      break;
     case FileKind::exported_program:
       fail(Status::usage, "{} is a torch.export file, which suture does not write. Use `suture export --rules` for it.",
            source);

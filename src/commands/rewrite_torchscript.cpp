@@ -144,7 +144,7 @@ void copy_file(const std::string& from, const std::string& to) {
 
 void rewrite(const std::string& source, const std::string& destination, const Settings& settings,
              RewriteReport& report) {
-  const RewriteOptions options{settings, settings.dry_run, settings.explain, settings.opset};
+  const RewriteOptions options{settings, settings.dry_run, settings.opset};
   if (destination.ends_with(".onnx")) {
     fail(Status::usage,
          "{} is TorchScript, and so is what `rewrite` makes of it. For ONNX, use `suture export --rules`.", source);

@@ -7,7 +7,17 @@ namespace suture {
 
 Command simplify_command(const WriteOptions& options, const RuleSet& rules) {
   Command command(options, Settings::Goal::preserve, rules);
-  command.passes = {"read", "infer", "simplify", "validate", "verify", "write"};
+  const bool has_target = command.target->is_named;
+  command.passes = {"read",
+                    "infer",
+                    {"lower", has_target},
+                    {"legalize", has_target},
+                    "simplify",
+                    "retarget",
+                    "validate",
+                    "ir_version",
+                    "verify",
+                    "write"};
   return command;
 }
 

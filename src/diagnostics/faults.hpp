@@ -67,6 +67,14 @@ inline constexpr FaultKind baked_batch{"baked_batch", FaultKind::Harm::none};
 inline constexpr FaultKind index_put_accumulate{"index_put_accumulate", FaultKind::Harm::none};
 inline constexpr FaultKind placeholder{"placeholder"};
 
+inline constexpr FaultKind target_opset{"target_opset"};
+inline constexpr FaultKind target_operator{"target_operator"};
+inline constexpr FaultKind target_dtype{"target_dtype"};
+inline constexpr FaultKind target_rank{"target_rank"};
+inline constexpr FaultKind target_argument{"target_argument"};
+inline constexpr FaultKind target_sizes{"target_sizes"};
+inline constexpr FaultKind target_miscomputes{"target_miscomputes"};
+
 inline constexpr FaultKind data_path{"data_path"};
 inline constexpr FaultKind data_renamed{"data_renamed"};
 inline constexpr FaultKind data_link{"data_link"};

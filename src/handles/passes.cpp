@@ -48,12 +48,12 @@ Model Model::convert(const std::string& path, const ExportOptions& options, cons
   });
 }
 
-Report Model::check() const {
+Report Model::check(const std::string& target) const {
   State& state = State::of(*this);
   Report report{.faults = state.faults_when_read};
   detail::reporting(report, [&] {
     ir::Model copy = state.copy();
-    check_command().run_in_memory(state.model(), copy, report);
+    check_command({}, target).run_in_memory(state.model(), copy, report);
   });
   return report;
 }

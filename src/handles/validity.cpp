@@ -1,7 +1,7 @@
 #include "handles/validity.hpp"
 
 #include "analysis/validate/validate.hpp"
-#include "passes/targets/onnxruntime.hpp"
+#include "passes/targets/catalog.hpp"
 
 namespace suture::graph::detail {
 

@@ -5,8 +5,9 @@
 
 namespace suture {
 
-Settings::Settings(const WriteOptions& options, const Target& for_target, Goal wanted, const RuleSet& more_rules)
-    : WriteOptions(options), target(&for_target), goal(wanted), skipped_passes(skip) {
+Settings::Settings(const WriteOptions& options, const Target& loaded, Goal wanted, const RuleSet& more_rules)
+    : WriteOptions(options), for_target(&loaded), goal(wanted), skipped_passes(skip) {
+  verification.target = target;
   RuleSet all = more_rules;
   all.add(load_rules(options));
   for (const auto& rule : all.all()) {
@@ -17,7 +18,7 @@ Settings::Settings(const WriteOptions& options, const Target& for_target, Goal w
 
 Context::Context(const Settings& asked, Report& into, Record* recorded)
     : settings(asked),
-      target(*asked.target),
+      target(*asked.for_target),
       report(into),
       record(recorded),
       log(into, asked.skip, recorded != nullptr ? &recorded->examples : nullptr) {}

@@ -32,9 +32,9 @@ struct Settings : WriteOptions {
   };
 
   /// Loads the rule files. `more_rules` are tried before those.
-  Settings(const WriteOptions& options, const Target& for_target, Goal wanted, const RuleSet& more_rules = {});
+  Settings(const WriteOptions& options, const Target& loaded, Goal wanted, const RuleSet& more_rules = {});
 
-  const Target* target;
+  const Target* for_target;
   Goal goal;
   /// The user's, without the skipped ones.
   RuleSet rules;
@@ -56,7 +56,6 @@ struct Settings : WriteOptions {
   /// Whether float16 and bfloat16 become float32.
   bool widens_floats = false;
   bool dry_run = false;
-  bool explain = false;
   std::vector<Edit> edits;
   /// Finds the model for the path of a Join. If null, the path is a file.
   std::function<Model(const std::string& path)> joined;

@@ -1,7 +1,7 @@
 // Shape inference and `validate`.
 
 #include "analysis/validate/validate.hpp"
-#include "passes/targets/onnxruntime.hpp"
+#include "passes/targets/catalog.hpp"
 #include "tests/support/passes.hpp"
 
 using namespace suture;

@@ -15,7 +15,7 @@ INTEGERS = (np.int8, np.uint8, np.int16, np.int32, np.int64)
 
 
 def test_the_table_is_that_of_the_installed_runtime():
-    table = (judge.ROOT / "passes" / "targets" / "onnxruntime.txt").read_text()
+    table = (judge.ROOT / "passes" / "targets" / "tables" / "onnxruntime@1.26.target").read_text()
     fresh = subprocess.run(
         [sys.executable, judge.ROOT / "tools" / "kernel_table.py"], capture_output=True, text=True, check=True
     )

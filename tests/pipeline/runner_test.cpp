@@ -2,7 +2,7 @@
 
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "passes/targets/onnxruntime.hpp"
+#include "passes/targets/catalog.hpp"
 #include "pipeline/stage.hpp"
 #include "tests/support/passes.hpp"
 

@@ -16,7 +16,7 @@
 #include "ir/clone.hpp"
 #include "ir/text.hpp"
 #include "ir/text_reader.hpp"
-#include "passes/targets/onnxruntime.hpp"
+#include "passes/targets/catalog.hpp"
 #include "run/session.hpp"
 
 namespace suture::test {

@@ -68,7 +68,7 @@ class Model : public Graph {
   std::vector<Occurrence> match(std::string_view pattern) const;
 
   // The commands. One that throws leaves the model as it was. Handles to what a command keeps stay valid.
-  Report check() const;
+  Report check(const std::string& target = "") const;
   Report fix(const FixOptions& options = {}, const Rules& rules = {}) const;
   Report infer(const ShapeOptions& options = {}, const Rules& rules = {}) const;
   Report simplify(const WriteOptions& options = {}, const Rules& rules = {}) const;

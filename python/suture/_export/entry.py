@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -51,6 +52,7 @@ def export(
     *,
     kwargs: Mapping[str, Any] | None = None,
     dynamic_shapes: Any = None,
+    target: str | os.PathLike[str] | None = None,
     external_data: bool | None = None,
     use_external_data_format: bool | None = None,
     optimize: bool = True,
@@ -66,7 +68,8 @@ def export(
     """Exports an nn.Module, a ScriptModule or an ExportedProgram to ONNX. Takes the arguments of `torch.onnx.export`.
 
     The model is captured with `torch.export`, or else by scripting or tracing; `capture` may ask for one of "export",
-    "script" and "trace". `rules` are your own lowerings. Unless `verify` is false, the result is compared with the
+    "script" and "trace". `rules` are your own lowerings, and `target` is the runtime that the result is for.
+    Unless `verify` is false, the result is compared with the
     live model, at other sizes of the dynamic axes too, within `rtol` and `atol`.
 
     Raises MismatchError if no capture gives the model's results, and ModelError if none can be converted; nothing is
@@ -78,7 +81,8 @@ def export(
     options.check_others({**others, "export_modules_as_functions": export_modules_as_functions}, warnings)
     assumed = set(listed(assume))
     conversion: dict[str, Any] = {
-        "opset": options.opset(opset_version, warnings),
+        "target": target,
+        "opset": options.opset(opset_version, target, warnings),
         "simplify": bool(optimize and do_constant_folding and export_params and not keep_initializers_as_inputs),
         "rules": list(rules) if isinstance(rules, Iterator) else rules,
         "keep_placeholders": keep_placeholders,

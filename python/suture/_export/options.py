@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
-from suture import FileError, UsageError
+from suture import FileError, UsageError, _core
+from suture._paths import Path, native_path
 
-_OLDEST_OPSET, _DEFAULT_OPSET, _NEWEST_OPSET = 11, 20, 27
+_OLDEST_OPSET, _NEWEST_OPSET = 11, 27
 
 # These steer PyTorch's own exporters, and say nothing of the model to be written.
 _WITHOUT_EFFECT = {
@@ -33,9 +34,11 @@ def check_others(others: Mapping[str, Any], warnings: list[str]) -> None:
             raise TypeError(f"export() got an unexpected keyword argument {name!r}")
 
 
-def opset(version: Any, warnings: list[str]) -> int:
+def opset(version: Any, target: Path | None, warnings: list[str]) -> int:
+    """Raises for a mistake in the target too, before the model is captured."""
+    preferred: int = _core.describe_target(native_path(target or "")).opset
     if version is None:
-        return _DEFAULT_OPSET
+        return preferred
     if not hasattr(version, "__index__") or not 0 < version <= _NEWEST_OPSET:
         raise UsageError(f"opset_version={version!r}: choose one from {_OLDEST_OPSET} to {_NEWEST_OPSET}")
     if version < _OLDEST_OPSET:

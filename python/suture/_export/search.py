@@ -265,6 +265,7 @@ def _described(freezes: Sequence[Freeze]) -> str:
 
 
 def _in_terms_of_python(message: str) -> str:
+    message = re.sub(r"Pass --input .*, with your sizes, .*", "Leave out dynamic_axes and dynamic_shapes.", message)
     return (
         re.sub(r"--assume ([\w-]+)", r'assume=["\1"]', message)
         .replace("Put rules for them in a file and pass it with --rules", "Pass rules for them in rules=")

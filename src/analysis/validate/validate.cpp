@@ -20,7 +20,7 @@ using Diagnostics = std::vector<Diagnostic>;
 bool is_standard(const Node& node) { return node.signature().family == Signature::Family::onnx; }
 
 Diagnostic at(const Node& node, const FaultKind& code, std::string text, std::string_view next_step = "") {
-  return {&code, &node, place_of(node), std::move(text), next_step};
+  return {&code, &node, place_of(node), std::move(text), std::string(next_step)};
 }
 
 Diagnostics find_illegal_operators(const Model& model) {
@@ -105,8 +105,7 @@ Diagnostics find_missing_kernels(const Model& model, const Target& target) {
     const bool is_from_rule = node.origin && !node.origin->rule.empty();
     const auto what = is_from_rule || node.signature().deprecated ? std::nullopt : target.missing_kernel(node);
     if (what && &node.signature() == onnx_signature(node.signature().op_type, model.opset()))
-      found.push_back(
-          at(node, fault::missing_kernel, fmt::format("{} has no CPU kernel for {}", target.name(), *what)));
+      found.push_back(at(node, fault::missing_kernel, fmt::format("{} has no CPU kernel for {}", target.name, *what)));
   });
   return found;
 }
@@ -117,7 +116,7 @@ Diagnostics validate(Model& model, const Target& target) {
   if (has_pytorch_operators(model)) return found;
   ranges::push_back(found, find_unrunnable_nodes(model, infer_model(model, {InferOptions::Existing::refine})));
   ranges::push_back(found, find_illegal_operators(model));
-  ranges::push_back(found, find_missing_kernels(model, target));
+  ranges::push_back(found, target.is_named ? find_blockers(model, target) : find_missing_kernels(model, target));
   ranges::push_back(found, find_interface_faults(*model.graph));
   return found;
 }

@@ -16,9 +16,9 @@ struct Diagnostic {
   std::string place;
   std::string text;
   /// What the user can do about it, if the fault came in the file. May be empty.
-  std::string_view next_step;
+  std::string next_step;
 
-  std::string message() const { return next_step.empty() ? text : text + ". " + std::string(next_step); }
+  std::string message() const { return next_step.empty() ? text : text + ". " + next_step; }
   /// A branch that is never taken may be ill-shaped in a model that works, as in what PyTorch writes for `squeeze`.
   bool is_conditional() const { return code == &fault::shape_mismatch && node->graph().owner() != nullptr; }
 };
@@ -34,6 +34,8 @@ std::vector<Diagnostic> find_malformed_nodes(const Model& model);
 std::vector<Diagnostic> find_unrunnable_nodes(const Model& model, const std::vector<Contradiction>& contradictions);
 /// Nodes that came in the file, and that the target has no kernel for.
 std::vector<Diagnostic> find_missing_kernels(const Model& model, const Target& target);
+/// All that a target which the user has named does not run, or computes wrongly.
+std::vector<Diagnostic> find_blockers(const Model& model, const Target& target);
 
 /// Those of `now` that `before` did not have. A fault is the same if it has kept its code, and its place or its text.
 std::vector<Diagnostic> new_diagnostics(const std::vector<Diagnostic>& now, const std::vector<Diagnostic>& before);

@@ -2,10 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
 #include <map>
 #include <range/v3/range/conversion.hpp>
 #include <range/v3/view/map.hpp>
 
+#include "analysis/shapes/magnitude.hpp"
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/builder/term.hpp"
@@ -48,6 +51,13 @@ Val contains(Val whole, Val part) {
   return found;
 }
 
+bool all_fit_int32(Val x) {
+  if (x.is_list()) return std::ranges::all_of(x.elements(), all_fit_int32);
+  return x.is_none() || fits_int32(&x.value());
+}
+
+bool is_static(Val x) { return x.has_rank() && constant_sizes(x.shape()); }
+
 const std::map<std::string, Function, std::less<>> functions{
     {"axis", {2, 2, [](const Vals& a) -> Val { return a[0].axis(a[1].integer()); }}},
     {"cast", {2, 2, [](const Vals& a) { return cast(a[0], a[1]); }}},
@@ -58,6 +68,7 @@ const std::map<std::string, Function, std::less<>> functions{
     {"dtype", {1, 1, [](const Vals& a) -> Val { return dtype_of(a[0]); }}},
     {"epsilon", {1, 1, [](const Vals& a) -> Val { return float_limits(dtype_of(a[0])).epsilon; }}},
     {"finite_max", {1, 1, [](const Vals& a) -> Val { return float_limits(dtype_of(a[0])).max; }}},
+    {"fits_int32", {1, 1, [](const Vals& a) -> Val { return all_fit_int32(a[0]); }}},
     {"highest", {1, 1, [](const Vals& a) { return highest(dtype_of(a[0])); }}},
     {"is_bool",
      {1, 1,
@@ -66,14 +77,17 @@ const std::map<std::string, Function, std::less<>> functions{
     {"is_float", {1, 1, [](const Vals& a) -> Val { return is_of_kind(a[0], is_floating); }}},
     {"is_int", {1, 1, [](const Vals& a) -> Val { return is_of_kind(a[0], is_integer); }}},
     {"is_number", {1, 1, [](const Vals& a) -> Val { return a[0].is_number(); }}},
+    {"is_static", {1, 1, [](const Vals& a) -> Val { return is_static(a[0]); }}},
     {"len", {1, 1, [](const Vals& a) { return length(a[0]); }}},
     {"lowest", {1, 1, [](const Vals& a) { return lowest(dtype_of(a[0])); }}},
+    {"magnitude", {1, 1, [](const Vals& a) -> Val { return magnitude_of(&a[0].value()); }}},
     {"max", {2, 2, [](const Vals& a) { return maximum(a[0], a[1]); }}},
     {"min", {2, 2, [](const Vals& a) { return minimum(a[0], a[1]); }}},
     {"name", {1, 1, [](const Vals& a) { return name_of(a[0]); }}},
     {"number", {1, 1, [](const Vals& a) { return a[0].as_number(); }}},
     {"numel", {1, 1, [](const Vals& a) { return a[0].numel(); }}},
     {"opset", {0, 0, [](const Vals&) -> Val { return target_opset(); }}},
+    {"pow", {2, 2, [](const Vals& a) -> Val { return std::pow(a[0].real(), a[1].real()); }}},
     {"present", {1, 1, [](const Vals& a) -> Val { return !a[0].is_none(); }}},
     {"rank", {1, 1, [](const Vals& a) -> Val { return a[0].rank(); }}},
     {"result_type", {1, SIZE_MAX, [](const Vals& a) -> Val { return result_type(a); }}},

@@ -65,6 +65,7 @@ bool names_operator(std::string_view name) {
 class Parser : TokenStream {
  public:
   using TokenStream::TokenStream;
+  explicit Parser(TokenStream tokens) : TokenStream(std::move(tokens)) {}
 
   std::vector<RuleSyntax> rules() {
     std::vector<RuleSyntax> parsed;
@@ -78,6 +79,16 @@ class Parser : TokenStream {
     RuleSyntax parsed = head();
     while (!at_end()) clause(parsed);
     parsed.variables = variables();
+    return parsed;
+  }
+
+  /// Moves the tokens back to `owner` when it is done.
+  RuleSyntax statement(TokenStream& owner) {
+    RuleSyntax parsed = head();
+    while (!at("=>") && !at(";") && !at_end()) clause(parsed);
+    if (accept("=>")) replacement(parsed);
+    parsed.variables = variables();
+    owner = std::move(static_cast<TokenStream&>(*this));
     return parsed;
   }
 
@@ -155,13 +166,17 @@ class Parser : TokenStream {
   RuleSyntax rule() {
     RuleSyntax parsed = head();
     while (!accept("=>")) clause(parsed);
-    parsed.outlines = peek(1).kind == Token::Kind::name && accept("outline");
-    do {
-      parsed.replacement.push_back(expression());
-    } while (!parsed.outlines && accept(","));
+    replacement(parsed);
     if (!at_end() && !accept(";")) source().fail_at(end_of_previous(), "expected `;` to end the rule");
     parsed.variables = variables();
     return parsed;
+  }
+
+  void replacement(RuleSyntax& rule) {
+    rule.outlines = peek(1).kind == Token::Kind::name && accept("outline");
+    do {
+      rule.replacement.push_back(expression());
+    } while (!rule.outlines && accept(","));
   }
 
   /// The name and the pattern.
@@ -392,5 +407,7 @@ class Parser : TokenStream {
 std::vector<RuleSyntax> parse(const SourceText& source) { return Parser(source).rules(); }
 
 RuleSyntax parse_pattern(const SourceText& source) { return Parser(source).lone_pattern(); }
+
+RuleSyntax parse_statement(TokenStream& tokens) { return Parser(std::move(tokens)).statement(tokens); }
 
 }  // namespace suture::language

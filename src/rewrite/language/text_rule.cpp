@@ -41,7 +41,10 @@ std::vector<Clue> clues_of(const Expr& pattern, int depth = 1) {
   return clues;
 }
 
-void add_rules(RuleSyntax parsed, const SourceText& source, std::vector<Rule>& rules) {
+}  // namespace
+
+std::vector<Rule> compile(RuleSyntax parsed, const SourceText& source) {
+  std::vector<Rule> rules;
   check(parsed, source);
   const auto syntax = std::make_shared<const RuleSyntax>(std::move(parsed));
   for (const Expr& root : alternatives_of(syntax->roots.front())) {
@@ -55,14 +58,14 @@ void add_rules(RuleSyntax parsed, const SourceText& source, std::vector<Rule>& r
         .clues = clues_of(root),
     });
   }
+  return rules;
 }
-
-}  // namespace
 
 std::vector<Rule> compile_rules(std::string_view text, std::string_view file_name) {
   const SourceText source(text, file_name);
   std::vector<Rule> rules;
-  for (RuleSyntax& parsed : parse(source)) add_rules(std::move(parsed), source, rules);
+  for (RuleSyntax& parsed : parse(source))
+    std::ranges::move(compile(std::move(parsed), source), std::back_inserter(rules));
   return rules;
 }
 
@@ -72,9 +75,7 @@ std::vector<Rule> compile_pattern(std::string_view text, const std::string& name
   RuleSyntax parsed = parse_pattern(source);
   parsed.name = name;
   parsed.replace = std::move(replace);
-  std::vector<Rule> rules;
-  add_rules(std::move(parsed), source, rules);
-  return rules;
+  return compile(std::move(parsed), source);
 }
 
 }  // namespace suture::language

@@ -2,7 +2,16 @@
 
 #include "rewrite/language/match.hpp"
 
+namespace suture {
+class SourceText;
+}
+
 namespace suture::language {
+
+struct RuleSyntax;
+
+/// Checks a parsed rule, and gives one Rule for each of its alternative roots.
+std::vector<Rule> compile(RuleSyntax parsed, const SourceText& source);
 
 /// Parses and checks rule text. A rule with alternative roots becomes one Rule for each, all with one `place`.
 std::vector<Rule> compile_rules(std::string_view text, std::string_view file_name);
