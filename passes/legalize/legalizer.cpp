@@ -285,7 +285,12 @@ bool Legalizer::suit_named_target(Node& node) {
   std::string reason;
   const std::optional<Objection> objection = target_->objection_to(node);
   if (under_trial_.empty()) outermost_code_ = objection ? objection->code : nullptr;
-  if (!objection) return apply_rules(node, avoided(node), reason);
+  if (!objection) {
+    if (apply_rules(node, avoided(node), reason)) return true;
+    // Nothing is gained by replacing one node that is only avoided by another.
+    if (!under_trial_.empty() && outermost_code_ == nullptr) blocked_.try_emplace(&node);
+    return false;
+  }
   const bool has_replacement = objection->defect != nullptr && objection->defect->replacement != nullptr;
   if (fold_cheaply(node) || (!has_replacement && cast_to_suit(node, false)) ||
       apply_rules(node, objection->defect, reason) || cast_to_suit(node, true) || fold(node)) {

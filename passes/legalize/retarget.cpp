@@ -89,6 +89,14 @@ void refuse(const std::vector<Diagnostic>& blockers, Context& context) {
     fail(Status::model, "the model cannot be made to run in {}:{}", context.target.name, lines);
 }
 
+void note_avoided_nodes(const Model& model, Context& context) {
+  walk(*model.graph, [&](const Node& node) {
+    if (const Defect* defect = context.target.avoids(node)) {
+      context.report.note(fmt::format("{} stays, though in {} {}.", node.signature().name, context.target.name, defect->reason));
+    }
+  });
+}
+
 void retarget(Model& model, Context& context) {
   std::map<const Node*, std::string> reasons;
   // Placeholders that PyTorch wrote may write in place, so their order and their duplicates matter.
@@ -108,6 +116,7 @@ void retarget(Model& model, Context& context) {
     each.text = each.code == &fault::target_opset ? fmt::format("{}. {}", each.text, reason->second) : reason->second;
   }
   if (!blockers.empty()) refuse(grouped(blockers), context);
+  note_avoided_nodes(model, context);
 }
 
 const RegisterPass pass{{
