@@ -58,7 +58,7 @@ def dtypes(op_type: str, types: list[str]) -> frozenset[str]:
 
 def registered(schema: defs.OpSchema) -> list[Kernel]:
     """A kernel with an open range of versions serves only the first, as ONNX Runtime cannot know the later ones."""
-    variables = {constraint.type_param_str for constraint in schema.type_constraints}
+    variables = {each.type_str for each in (*schema.inputs, *schema.outputs) if each.is_homogeneous}
     kernels = []
     for kernel in REGISTERED:
         first, last = kernel.version_range
