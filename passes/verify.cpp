@@ -45,7 +45,7 @@ void run(Model& model, Context& context) {
   if (in_memory != nullptr) write_onnx(*in_memory, original);
   if (context.record != nullptr) context.record->result = overview_of(model, "");
   Verification result = compare(original, model, settings);
-  if (result.outcome == Outcome::different && !context.snapshots.empty()) {
+  if (result.outcome == Outcome::different && !context.snapshots.empty() && result.similarity.empty()) {
     bool is_certain = true;
     const std::string_view pass = first_differing_pass(context, [&](const Model& snapshot) {
       const Outcome outcome = verify_snapshot(original, snapshot, settings);

@@ -26,6 +26,8 @@ configure_file(output: 'onnxruntime_at_build.hpp', configuration: runtime)
 # From the lowest layer to the highest.
 parts = {
   'support': {},
+  # Its loops must become vector code in every build, which a comparison that may trap prevents.
+  'numeric': {'options': ['optimization=3'], 'arguments': ['-fno-trapping-math']},
   'ir': {'generated': embedded['torch_schemas']},
   'diagnostics': {},
   'target': {},
@@ -49,6 +51,7 @@ foreach name, part : parts
     part.get('generated', []),
     include_directories: includes,
     dependencies: [fmt, json, onnx, zip, dependency('dl')],
+    cpp_args: part.get('arguments', []),
     override_options: part.get('options', []),
   )
   if name == 'handles'

@@ -50,6 +50,22 @@ class Encoder(nn.Module):
         return self.norm(x + attended.transpose(1, 2).reshape(1, 6, 8))
 
 
+def write_perceptron() -> None:
+    """Its layers are wide enough to quantize."""
+    torch.manual_seed(0)
+    module, features = nn.Sequential(nn.Linear(32, 64), nn.ReLU(), nn.Linear(64, 10)), torch.randn(100, 32)
+    torch.onnx.export(
+        module,
+        (features,),
+        FOLDER / "perceptron.onnx",
+        dynamo=False,
+        input_names=["features"],
+        output_names=["logits"],
+        dynamic_axes={"features": {0: "batch"}, "logits": {0: "batch"}},
+    )
+    np.savez(FOLDER / "features.npz", features=features.numpy())
+
+
 def main() -> None:
     torch.manual_seed(0)
     image = torch.randn(1, 3, 16, 16)
@@ -63,6 +79,7 @@ def main() -> None:
         path = FOLDER / f"{type(module).__name__.lower()}.onnx"
         torch.onnx.export(module.eval(), (example,), path, dynamo=False, input_names=[name], output_names=outputs)
     np.save(FOLDER / "two_classes.npy", torch.randn(2, 4).numpy())
+    write_perceptron()
 
 
 if __name__ == "__main__":

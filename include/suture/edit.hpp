@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -102,6 +103,7 @@ struct Join {
   std::vector<std::pair<std::string, std::string>> connections;
 };
 
+/// If the options have `data`, what it shows to overflow or to lose too much in float16 stays float32.
 struct ConvertFloats {
   /// `float16` or `float32`.
   std::string dtype;
@@ -109,6 +111,18 @@ struct ConvertFloats {
   std::vector<std::string> exceptions;
   /// Whether inputs and outputs keep theirs.
   bool keep_io = false;
+};
+
+/// Stores the weights of layers and embeddings as integers. The `data` of the options calibrates, if there is any.
+struct Quantize {
+  /// `int8` or `int4`.
+  std::string dtype;
+  /// How many neighbours share a scale, where 0 means a whole channel. By default it follows the dtype and the target.
+  std::optional<std::int64_t> block_size;
+  /// Whether the inputs and results of layers are rounded to 8 bits too, with scales that the data fixes.
+  bool activations = false;
+  /// Operators, nodes and weights that stay as they are. `*` stands for any text.
+  std::vector<std::string> exceptions;
 };
 
 /// Computes in int32 wherever the numbers provably fit.
@@ -123,10 +137,10 @@ struct StoreWeights {
 
 }  // namespace edits
 
-using Edit =
-    std::variant<edits::Extract, edits::AddOutput, edits::DropOutput, edits::DropInput, edits::Rename, edits::SetInputs,
-                 edits::DynamicBatch, edits::PinSize, edits::FreezeInput, edits::RemoveNode, edits::SetAttribute,
-                 edits::SetWeight, edits::Join, edits::ConvertFloats, edits::NarrowInt64, edits::StoreWeights>;
+using Edit = std::variant<edits::Extract, edits::AddOutput, edits::DropOutput, edits::DropInput, edits::Rename,
+                          edits::SetInputs, edits::DynamicBatch, edits::PinSize, edits::FreezeInput, edits::RemoveNode,
+                          edits::SetAttribute, edits::SetWeight, edits::Join, edits::ConvertFloats, edits::NarrowInt64,
+                          edits::StoreWeights, edits::Quantize>;
 
 /// Makes the edits in order, infers the shapes again and writes the result. Custom operators stay, and rules only
 /// supply their types. Throws an Error, and writes nothing, if an edit cannot be made or leaves a model that cannot

@@ -23,6 +23,37 @@ struct VerifyOptions {
   std::string runner;
   /// The seconds that the runner or the target's runtime may take for one run.
   int runner_timeout = 600;
+  /// Measure how close the outputs are, and do not demand that every element agrees. Each floor implies it.
+  bool lossy = false;
+  /// For every floating output. If no floor is given, it is 0.8.
+  std::optional<double> min_cosine;
+  /// For the first output, and for those of integers.
+  std::optional<double> min_top1;
+  /// For the first output.
+  std::optional<double> max_divergence;
+
+  bool has_floor() const { return min_cosine || min_top1 || max_divergence; }
+  bool is_lossy() const { return lossy || has_floor(); }
+};
+
+/// How close one output is to the original's, over all the inputs that were tried.
+struct Similarity {
+  std::string output;
+  /// Only for floats.
+  std::optional<double> cosine;
+  /// The norm of the difference over that of the original's output.
+  std::optional<double> relative_error;
+  /// The share of rows, along the last axis, with the highest score at the same place; or of equal integers.
+  std::optional<double> top1;
+  /// The mean Kullback-Leibler divergence of those rows, as logits or as probabilities.
+  std::optional<double> divergence;
+};
+
+/// The error that one layer adds: the relative error of its result, when it is given the original's inputs.
+struct LayerCost {
+  /// Its name, or else that of its result.
+  std::string node;
+  double relative_error = 0;
 };
 
 struct Verification {
@@ -54,6 +85,10 @@ struct Verification {
   /// What the runs did not cover, each a sentence.
   std::vector<std::string> gaps;
   std::optional<Mismatch> mismatch;
+  /// Only of a lossy comparison, for each output.
+  std::vector<Similarity> similarity;
+  /// Only of a lossy comparison, the highest first.
+  std::vector<LayerCost> layer_costs;
 };
 
 /// Runs `original`, which may be a `.pt`, a `.pt2` or an ONNX file with or without placeholders, and `converted` on

@@ -48,6 +48,8 @@ void apply(const Editor& editor, const edits::StoreWeights& edit);
 void apply(const Editor& editor, const edits::Join& edit);
 // floats.cpp
 void apply(const Editor& editor, const edits::ConvertFloats& edit);
+// quantize.cpp
+void apply(const Editor& editor, const edits::Quantize& edit);
 // integers.cpp
 void apply(const Editor& editor, const edits::NarrowInt64& edit);
 

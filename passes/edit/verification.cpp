@@ -37,6 +37,11 @@ bool may_change_results(const Edit& edit) {
          std::holds_alternative<edits::SetWeight>(edit) || std::holds_alternative<edits::Join>(edit);
 }
 
+bool is_halving(const Edit& edit) {
+  const auto* conversion = std::get_if<edits::ConvertFloats>(&edit);
+  return conversion != nullptr && parse_dtype(conversion->dtype) == DType::float16;
+}
+
 /// Whether every tensor of type `narrow` is also of type `wide`.
 bool covers(const Type& wide, const Type& narrow) {
   if (!wide.shape || !narrow.shape) return !wide.shape;
@@ -107,6 +112,8 @@ void require_no_overflow(const Model& before, const Graph& after, const VerifyOp
 
 }  // namespace
 
+bool is_lossy(const Edit& edit) { return is_halving(edit) || std::holds_alternative<edits::Quantize>(edit); }
+
 bool compare_with(Model before, const Editor& editor, const Edit& edit, std::string_view name) {
   // It has checked itself, sample by sample.
   if (std::holds_alternative<edits::DynamicBatch>(edit)) return true;
@@ -120,19 +127,20 @@ bool compare_with(Model before, const Editor& editor, const Edit& edit, std::str
   if (!is_comparable || !new_side.infer().empty()) return false;
 
   VerifyOptions options = editor.options.verification;
-  const auto* conversion = std::get_if<edits::ConvertFloats>(&edit);
-  const bool is_halved = conversion != nullptr && parse_dtype(conversion->dtype) == DType::float16;
-  if (is_halved) {
+  const bool has_floor = options.has_floor();
+  if (!is_lossy(edit) && !may_change_results(edit)) options.min_cosine = options.min_top1 = options.max_divergence = {};
+  options.lossy = is_lossy(edit);
+  if (is_halving(edit)) require_no_overflow(before, *after.graph, options);
+  if (is_halving(edit) && !has_floor) {
     // The tolerance would follow the original, which is more precise.
     options.rtol = options.rtol.value_or(2e-2);
     options.atol = options.atol.value_or(2e-3);
-    require_no_overflow(before, *after.graph, options);
   }
   Verification result = compare(before, after, options, editor.context.record);
   if (result.outcome == Outcome::same) {
     for (std::string& gap : result.gaps) editor.report.note(std::move(gap));
     editor.report.note(fmt::format("{}: {}", name, result.summary));
-  } else if (!may_change_results(edit)) {
+  } else if (!may_change_results(edit) || has_floor) {
     fail(Status::model, "{}: {}\nNothing was written.", name, result.summary);
   } else if (result.outcome == Outcome::different) {
     editor.report.note(fmt::format("{}: The results have changed, as they may with this edit.", name));
@@ -143,6 +151,10 @@ bool compare_with(Model before, const Editor& editor, const Edit& edit, std::str
 void require_running(const Editor& editor) {
   // An edit may well leave outputs that are all zero.
   VerifyOptions options = editor.options.verification;
+  if (options.has_floor())
+    fail(Status::model,
+         "an edit leaves nothing to compare, so the floor cannot be checked. Make it in a call of its own.");
+  options.lossy = false;
   options.atol = options.atol.value_or(HUGE_VAL);
   const Verification result = compare(editor.model, editor.model, options, editor.context.record);
   if (result.outcome != Outcome::same)

@@ -10,9 +10,9 @@
 #include <ranges>
 
 #include "diagnostics/faults.hpp"
-#include "ir/bodies.hpp"
 #include "ir/ops/traits.hpp"
-#include "passes/edit/lookup.hpp"
+#include "passes/precision/exceptions.hpp"
+#include "passes/precision/float16_risks.hpp"
 #include "passes/precision/magnitudes.hpp"
 #include "passes/precision/recast.hpp"
 #include "support/fail.hpp"
@@ -21,44 +21,6 @@ namespace suture::editing {
 namespace {
 
 constexpr double largest_half = 65504;
-
-/// `*` in the pattern stands for any text.
-bool matches(std::string_view pattern, std::string_view text) {
-  const std::size_t first = pattern.find('*');
-  if (first == std::string_view::npos) return pattern == text;
-  if (!text.starts_with(pattern.substr(0, first))) return false;
-  text.remove_prefix(first);
-  pattern.remove_prefix(first + 1);
-  for (std::size_t star = 0; (star = pattern.find('*')) != std::string_view::npos; pattern.remove_prefix(star + 1)) {
-    const std::size_t found = text.find(pattern.substr(0, star));
-    if (found == std::string_view::npos) return false;
-    text.remove_prefix(found + star);
-  }
-  return text.ends_with(pattern);
-}
-
-std::vector<std::string> labels_of(const Node& node) {
-  std::vector<std::string> labels{node.signature().name, node.name};
-  std::ranges::transform(node.outputs(), std::back_inserter(labels), &Value::name);
-  std::erase(labels, "");
-  return labels;
-}
-
-bool is_excepted(const Node& node, const std::vector<std::string>& patterns) {
-  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
-    return std::ranges::any_of(labels_of(node), [&](const std::string& label) { return matches(pattern, label); });
-  });
-}
-
-void require_matches(const Model& model, const std::vector<std::string>& patterns) {
-  std::vector<std::string> labels;
-  for (const Graph* body : bodies_of(model))
-    walk(*body, [&](const Node& node) { std::ranges::move(labels_of(node), std::back_inserter(labels)); });
-  for (const std::string& pattern : patterns) {
-    if (std::ranges::none_of(labels, [&](const std::string& label) { return matches(pattern, label); }))
-      reject_unknown("operator or node", pattern, labels);
-  }
-}
 
 /// Whether a function with this node would not simply follow the dtype of its inputs.
 bool fixes_a_dtype(const Node& node, DType to) {
@@ -115,13 +77,6 @@ Tensor saturated(const Tensor& tensor) {
   });
 }
 
-/// `a, b, c and 4 more`
-std::string some_of(const std::vector<std::string>& names) {
-  constexpr std::size_t shown = 5;
-  const std::string first = fmt::format("{}", fmt::join(names | std::views::take(shown), ", "));
-  return names.size() > shown ? fmt::format("{} and {} more", first, names.size() - shown) : first;
-}
-
 class FloatConversion {
  public:
   FloatConversion(const Editor& editor, const edits::ConvertFloats& edit, DType to)
@@ -140,12 +95,15 @@ class FloatConversion {
       keep_variances();
     }
     keep_out_of_range_values();
+    if (is_calibrated()) keep_risks();
     keep_unconverted_arguments();
     apply_recast(editor_, recast_);
     for (const auto& [reason, names] : notes_) editor_.report.note(fmt::format("{}: {}.", reason, some_of(names)));
   }
 
  private:
+  bool is_calibrated() const { return recast_.to == DType::float16 && !editor_.options.verification.data.empty(); }
+
   void choose(const Node& node) {
     order_.push_back(&node);
     if (is_layer(node) ||
@@ -209,10 +167,11 @@ class FloatConversion {
   }
 
   /// A normalization that is written as separate nodes squares its input, which overflows from 256 on. It keeps its
-  /// dtype up to the square root.
+  /// dtype up to the square root, unless data shows how large its input is. Data does not show that in a subgraph.
   void keep_variances() {
     std::unordered_set<const Node*> squared;
     for (const Node* node : order_) {
+      if (is_calibrated() && node->graph().owner() == nullptr) continue;
       const auto is_squared = [&](const Value* input) {
         return input != nullptr && squared.contains(input->producer());
       };
@@ -280,6 +239,23 @@ class FloatConversion {
     recast_.convert = [this](const Value& weight) {
       return saturating_.contains(&weight) ? saturated(*held_by(weight)) : held_by(weight)->cast(recast_.to);
     };
+  }
+
+  void keep_risks() {
+    const Float16Risks risks = find_float16_risks(editor_, recast_);
+    for (const Node* node : order_) {
+      const auto found = risks.nodes.find(node);
+      if (found != risks.nodes.end() && recast_.nodes.erase(node) > 0)
+        add_note(fmt::format("On the data, these {} in float16, so they keep their dtype", found->second),
+                 label_of(*node));
+    }
+    const Graph& graph = editor_.graph();
+    std::erase_if(recast_.outputs, [&](std::size_t index) { return risks.values.contains(graph.outputs()[index]); });
+    for (const Value* input : graph.inputs()) {
+      if (!risks.values.contains(input) || edit_.keep_io) continue;
+      recast_.changes_inputs = false;
+      add_note("The inputs keep their dtypes, as float16 cannot hold the data of these", input->name);
+    }
   }
 
   /// Constants and lists that are put together for a reader that keeps its dtype, like the scales of a Resize.

@@ -1,7 +1,9 @@
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/pair.h>
 
 #include "bindings.hpp"
 #include "suture/graph/model.hpp"
+#include "suture/progress.hpp"
 
 namespace suture::python {
 namespace {
@@ -26,6 +28,7 @@ void bind_edits(nb::module_& module) {
     new (self) Array{tensor.dtype(), tensor.shape(), {tensor.data().get(), tensor.byte_count()}};
   });
   nb::enum_<Join::Side>(module, "Side").value("before", Join::Side::before).value("after", Join::Side::after);
+  module.def("with_progress", with_progress);
 
   bind_edit<Extract, Texts, Texts>(module, "Extract");
   bind_edit<AddOutput, Text>(module, "AddOutput");
@@ -40,6 +43,7 @@ void bind_edits(nb::module_& module) {
   bind_edit<SetWeight, Text, Data>(module, "SetWeight");
   bind_edit<Join, Text, Join::Side, std::vector<std::pair<Text, Text>>>(module, "Join");
   bind_edit<ConvertFloats, Text, Texts, bool>(module, "ConvertFloats");
+  bind_edit<Quantize, Text, std::optional<std::int64_t>, bool, Texts>(module, "Quantize");
   bind_edit<NarrowInt64, bool>(module, "NarrowInt64");
 }
 

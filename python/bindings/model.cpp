@@ -17,6 +17,7 @@ void bind_options(nb::module_& module) {
       .def_rw("skip", &WriteOptions::skip)
       .def_rw("assumptions", &WriteOptions::assumptions)
       .def_rw("explain", &WriteOptions::explain)
+      .def_rw("verification", &WriteOptions::verification)
       .def_rw("keep_placeholders", &WriteOptions::keep_placeholders)
       .def_rw("verify", &WriteOptions::verify);
   nb::class_<ExportOptions, WriteOptions>(module, "ExportOptions")

@@ -8,7 +8,17 @@ from suture._errors import Decline, Error, FileError, ModelError, StaleHandleErr
 from suture._files import check, diff, draw, verify
 from suture._graph import Graph, Node, Value
 from suture._model import Match, Model, Port, Session, convert, load
-from suture._reports import Difference, Fault, Mismatch, Report, RewriteReport, RuleMatch, RuleMiss, Verification
+from suture._reports import (
+    Difference,
+    Fault,
+    Mismatch,
+    Report,
+    RewriteReport,
+    RuleMatch,
+    RuleMiss,
+    Similarity,
+    Verification,
+)
 from suture._rules import Builder, Operand, Rule, lowering, rule
 from suture._targets import Target, targets
 
@@ -36,6 +46,7 @@ __all__ = [
     "RuleMatch",
     "RuleMiss",
     "Session",
+    "Similarity",
     "StaleHandleError",
     "Target",
     "UsageError",

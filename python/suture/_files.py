@@ -1,20 +1,13 @@
 """The commands that change nothing. Each takes a Model, or the path of a file that need not even load."""
 
 import json
-import os
-from collections.abc import Iterable, Mapping
 from tempfile import TemporaryDirectory
-from typing import Any
-
-import numpy as np
-from numpy.typing import ArrayLike
 
 from suture import _core
 from suture._model import Model, read_options
 from suture._paths import Path, native_path
 from suture._reports import Difference, Report, Verification, report_of, verification_of
-
-Sample = Path | Mapping[str, ArrayLike]
+from suture._samples import Samples, sample_files
 
 
 def _model_file(model: Model | Path, spare: str, *, check: bool = False) -> str:
@@ -22,14 +15,6 @@ def _model_file(model: Model | Path, spare: str, *, check: bool = False) -> str:
     if not isinstance(model, Model):
         return native_path(model)
     model.save(spare, check=check)
-    return native_path(spare)
-
-
-def _sample_file(sample: Sample, spare: str) -> str:
-    if not isinstance(sample, Mapping):
-        return native_path(sample)
-    arrays: dict[str, Any] = dict(sample)
-    np.savez(spare, **arrays)
     return native_path(spare)
 
 
@@ -46,20 +31,26 @@ def verify(
     original: Model | Path,
     converted: Model | Path,
     *,
-    data: Sample | Iterable[Sample] = (),
+    data: Samples = (),
     rtol: float | None = None,
     atol: float | None = None,
+    lossy: bool = False,
+    min_cosine: float | None = None,
+    min_top1: float | None = None,
+    max_divergence: float | None = None,
     seed: int = 0,
     save_mismatch: Path | None = None,
 ) -> Verification:
     """Runs both on the same inputs, and compares their outputs. `original` may be a `.pt` or `.pt2` file too.
 
+    With `lossy` or a floor such as `min_cosine`, it measures how close they are, as for a quantized model.
+
     Each of `data` is one set of inputs, as a dict or an `.npz` file. Without any, inputs are made up.
     """
-    samples: Iterable[Any] = [data] if isinstance(data, str | os.PathLike | Mapping) else data
     with TemporaryDirectory() as folder:
         options = _core.VerifyOptions()
-        options.data = [_sample_file(each, f"{folder}/data{number}.npz") for number, each in enumerate(samples)]
+        options.data, options.lossy = sample_files(data, folder), lossy
+        options.min_cosine, options.min_top1, options.max_divergence = min_cosine, min_top1, max_divergence
         options.rtol, options.atol, options.seed = rtol, atol, seed
         options.mismatch_folder = native_path(save_mismatch or "")
         first = _model_file(original, f"{folder}/original.onnx")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +14,11 @@ from suture import _arrays, _core
 from suture._arrays import Array, DType, Size
 from suture._errors import UsageError
 from suture._graph import Graph, Node, Value
+from suture._lossy import Progress, edit_with_data
 from suture._paths import Path, native_path
 from suture._reports import Report, RewriteReport, report_of, rewrite_report_of
 from suture._rules import Rules, native_rules
+from suture._samples import Samples
 from suture._views import DictView
 
 if TYPE_CHECKING:
@@ -289,14 +291,49 @@ class Model(Graph):
         *,
         exceptions: Names = (),
         keep_io: bool = False,
+        data: Samples = (),
         target: Path | None = None,
         assume: Names = (),
         verify: bool = False,
+        min_cosine: float | None = None,
+        min_top1: float | None = None,
+        max_divergence: float | None = None,
+        progress: Progress | None = None,
     ) -> Report:
-        """To float16 or float32. `exceptions` are operators and nodes that keep their dtype; `*` is any text."""
-        return self._edit(
-            _core.ConvertFloats(_arrays.dtype_name(dtype), listed(exceptions), keep_io), verify, assume, target=target
-        )
+        """To float16 or float32. `exceptions` are operators and nodes that keep their dtype; `*` is any text.
+
+        What `data` shows to overflow or to lose too much in float16 stays float32. The rest is as in `quantize`.
+        """
+        edit = _core.ConvertFloats(_arrays.dtype_name(dtype), listed(exceptions), keep_io)
+        options = filled(_core.WriteOptions(), (), assume, target, verify=verify)
+        floors = {"min_cosine": min_cosine, "min_top1": min_top1, "max_divergence": max_divergence}
+        return edit_with_data(self._native, edit, options, data, progress, **floors)
+
+    def quantize(
+        self,
+        dtype: Literal["int8", "int4"],
+        *,
+        block_size: int | None = None,
+        activations: bool = False,
+        exceptions: Names = (),
+        data: Samples = (),
+        target: Path | None = None,
+        assume: Names = (),
+        verify: bool = False,
+        min_cosine: float | None = None,
+        min_top1: float | None = None,
+        max_divergence: float | None = None,
+        progress: Progress | None = None,
+    ) -> Report:
+        """Stores the weights as integers. With `activations`, what layers take and give is rounded to 8 bits too.
+
+        Each of `data` is one set of inputs to calibrate with, as a dict or an `.npz` file. It raises if the result
+        misses a floor such as `min_cosine`. `progress(work, done, total)` is called as the work advances.
+        """
+        edit = _core.Quantize(dtype, block_size, activations, listed(exceptions))
+        options = filled(_core.WriteOptions(), (), assume, target, verify=verify)
+        floors = {"min_cosine": min_cosine, "min_top1": min_top1, "max_divergence": max_divergence}
+        return edit_with_data(self._native, edit, options, data, progress, **floors)
 
     def narrow_int64(
         self, *, keep_io: bool = False, target: Path | None = None, assume: Names = (), verify: bool = False

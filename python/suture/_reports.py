@@ -74,6 +74,16 @@ class Mismatch:
 
 
 @dataclass(frozen=True)
+class Similarity:
+    """How close one output is to the original's. A figure that does not apply to it is None."""
+
+    cosine: float | None
+    relative_error: float | None
+    top1: float | None
+    divergence: float | None
+
+
+@dataclass(frozen=True)
 class Verification:
     """Whether two models gave the same results. It is true only if they did."""
 
@@ -82,6 +92,10 @@ class Verification:
     gaps: list[str]
     """What the runs did not cover."""
     mismatch: Mismatch | None = None
+    similarity: dict[str, Similarity] = field(default_factory=dict)
+    """Of each output, in a lossy comparison."""
+    layer_costs: dict[str, float] = field(default_factory=dict)
+    """The relative error that each layer adds, in a lossy comparison. The highest comes first."""
 
     def __bool__(self) -> bool:
         return self.outcome == "same"
@@ -118,4 +132,14 @@ def rewrite_report_of(native: _core.RewriteReport) -> RewriteReport:
 def verification_of(native: _core.Verification) -> Verification:
     at = native.mismatch
     mismatch = None if at is None else Mismatch(at.value, at.operators, at.lines, at.built_in_rules, at.user_rules)
-    return Verification(("same", "different", "not_verified")[native.outcome], native.summary, native.gaps, mismatch)
+    return Verification(
+        ("same", "different", "not_verified")[native.outcome],
+        native.summary,
+        native.gaps,
+        mismatch,
+        {
+            each.output: Similarity(each.cosine, each.relative_error, each.top1, each.divergence)
+            for each in native.similarity
+        },
+        {each.node: each.relative_error for each in native.layer_costs},
+    )

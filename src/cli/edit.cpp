@@ -92,6 +92,12 @@ void keep_io(Words) {
   (narrowing ? narrowing->keep_io : qualified<ConvertFloats>("--keep-io", "--dtype or --narrow-int64").keep_io) = true;
 }
 
+void add_exception(Words words) {
+  auto* quantizing = chosen.empty() ? nullptr : std::get_if<Quantize>(&chosen.back());
+  (quantizing ? quantizing->exceptions : qualified<ConvertFloats>("--except", "--dtype or --quantize").exceptions)
+      .push_back(words[0]);
+}
+
 void store_weights(Words words) {
   if (words[0] != "inside" && words[0] != "outside")
     fail(Status::usage, "--weights {}: choose inside or outside", words[0]);
@@ -102,8 +108,18 @@ void add_storage_edits(Subcommand& command) {
   command
       .words("--dtype", "DTYPE", "Convert to float16 or float32",
              [](Words words) { chosen.emplace_back(ConvertFloats{words[0]}); })
-      .words("--except", "NAME", "After --dtype: an operator or node that keeps its dtype; * stands for any text",
-             [](Words words) { qualified<ConvertFloats>("--except", "--dtype").exceptions.push_back(words[0]); })
+      .words("--quantize", "int8|int4", "Store the weights as integers; --data calibrates",
+             [](Words words) { chosen.emplace_back(Quantize{words[0]}); })
+      .words("--block-size", "N", "After --quantize: how many weights share a scale; 0 for a whole channel",
+             [](Words words) {
+               qualified<Quantize>("--block-size", "--quantize").block_size =
+                   integer<std::int64_t>("--block-size", words[0]);
+             })
+      .words("--activations", "", "After --quantize int8: round what layers take and give too; needs --data",
+             [](Words) { qualified<Quantize>("--activations", "--quantize int8").activations = true; })
+      .words("--except", "NAME",
+             "After --dtype or --quantize: an operator or node that keeps its dtype; * stands for any text",
+             add_exception)
       .words("--narrow-int64", "", "Use int32 wherever the numbers provably fit",
              [](Words) { chosen.emplace_back(NarrowInt64{}); })
       .words("--keep-io", "", "After --dtype or --narrow-int64: inputs and outputs keep their dtypes", keep_io)
@@ -120,7 +136,8 @@ void add_edit(Program& program) {
                   R"(  suture edit model.onnx -o batched.onnx --dynamic-batch
   suture edit model.onnx -o head.onnx --from /backbone/Relu_output_0 --to logits
   suture edit model.onnx -o named.onnx --rename input:0 image --input 'image:uint8[1,3,640,640]'
-  suture edit model.onnx -o half.onnx --dtype float16 --except Softmax --keep-io --verify)");
+  suture edit model.onnx -o half.onnx --dtype float16 --except Softmax --keep-io --verify
+  suture edit model.onnx -o small.onnx --quantize int4 --data a.npz --data b.npz --min-cosine 0.98)");
   files.add_to(command, "The ONNX file");
   add_interface_edits(command);
   add_size_edits(command);

@@ -81,6 +81,10 @@ void add_verify_options(Subcommand& command, VerifyOptions& options, const std::
               "A .npz file of inputs to verify with, instead of made-up ones; may be repeated" + other_data, "PATH")
       .option("--rtol", options.rtol, "The relative tolerance; by default it follows the dtype", "X")
       .option("--atol", options.atol, "The absolute tolerance; by default it follows the dtype", "X")
+      .option("--min-cosine", options.min_cosine, "For a lossy result: the least cosine similarity of an output", "X")
+      .option("--min-top1", options.min_top1, "For a lossy result: the least top-1 agreement, from 0 to 1", "X")
+      .option("--max-divergence", options.max_divergence,
+              "For a lossy result: the most KL divergence of the first output", "X")
       .option("--seed", options.seed, "Of the made-up inputs; 0 unless given", "N")
       .option("--save-mismatch", options.mismatch_folder,
               "On a mismatch, save the piece in which it arises, with its inputs", "FOLDER");

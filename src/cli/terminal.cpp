@@ -33,9 +33,14 @@ void Progress::begin(const Stage& stage) {
   draw();
 }
 
+void Progress::advance(std::string_view work, std::size_t done, std::size_t total) {
+  const std::scoped_lock lock(mutex_);
+  stage_ = fmt::format("{} {} of {}", work, done, total);
+}
+
 void Progress::end(const Stage& /*stage*/) {
   const std::scoped_lock lock(mutex_);
-  stage_ = {};
+  stage_.clear();
   if (shown_width_ > 0) show("");
 }
 

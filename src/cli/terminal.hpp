@@ -26,6 +26,7 @@ class Progress : Observer {
 
  private:
   void begin(const Stage& stage) override;
+  void advance(std::string_view work, std::size_t done, std::size_t total) override;
   void end(const Stage& stage) override;
   void tick(const std::stop_token& stop);
   void draw();
@@ -34,7 +35,7 @@ class Progress : Observer {
   std::string command_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::mutex mutex_;
-  std::string_view stage_;
+  std::string stage_;
   std::size_t shown_width_ = 0;
   /// Last, so that it starts after the others and stops before them.
   std::jthread ticker_{[this](const std::stop_token& stop) { tick(stop); }};

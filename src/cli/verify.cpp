@@ -16,6 +16,7 @@ void add_verify(Program& program) {
   suture verify broken.onnx fixed.onnx --data inputs.npz --rtol 1e-3)");
   command.required("A", original, "The original: .pt, .pt2, or ONNX with or without placeholders")
       .required("B", converted, "The ONNX file made from it")
+      .option("--lossy", options.lossy, "Measure how close the outputs are, as for a quantized model")
       .option("-q,--quiet", quiet, "Print nothing if they agree")
       .reportable();
   add_verify_options(command, options);

@@ -1,5 +1,7 @@
 #include "suture/edit.hpp"
 
+#include <algorithm>
+
 #include "commands/command.hpp"
 #include "pipeline/files.hpp"
 #include "support/fail.hpp"
@@ -9,6 +11,9 @@ namespace suture {
 Command edit_command(const std::vector<Edit>& edits, const WriteOptions& options) {
   Command command(options, Settings::Goal::preserve, {});
   command.settings.edits = edits;
+  // Runtimes round in their own ways in integer kernels, so no two runs of a quantized model need agree closely.
+  const auto quantizes = [](const Edit& edit) { return std::holds_alternative<edits::Quantize>(edit); };
+  command.settings.verification.lossy |= std::ranges::any_of(edits, quantizes);
   const bool has_target = command.target->is_named;
   command.passes = {"read",      "edit",     {"lower", has_target}, {"legalize", has_target},
                     "retarget",  "validate", "ir_version",          {"verify", has_target},

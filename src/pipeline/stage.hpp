@@ -41,9 +41,14 @@ class Observer {
   static const std::vector<Observer*>& all();
 
   virtual void begin(const Stage& /*stage*/) {}
+  /// `done` of `total` parts of some long work within a stage are done. `work` is a literal.
+  virtual void advance(std::string_view /*work*/, std::size_t /*done*/, std::size_t /*total*/) {}
   /// Also when the stage ends by an exception.
   virtual void end(const Stage& stage) = 0;
 };
+
+/// Calls `advance` of every observer.
+void report_progress(std::string_view work, std::size_t done, std::size_t total);
 
 class StageTimes : Observer {
  public:

@@ -70,6 +70,8 @@ Checker::Checker(const Reference& reference, const Candidate& candidate, const V
   if (!(options.rtol.value_or(0) >= 0) || !(options.atol.value_or(0) >= 0))
     fail(Status::usage, "--rtol and --atol take a number of at least 0");
   if (rounding_.is_quantized()) plain_worker_ = candidate.start(cpu_seconds, Session::Optimize::not_at_all);
+  require_valid_floors(options);
+  is_lossy_ = options.is_lossy();
   sort_inputs(*candidate.model().graph);
   for (const Graph* body : bodies_of(candidate.model())) {
     walk(*body, [&](const Node& node) {
@@ -187,7 +189,8 @@ std::optional<Failure> Checker::judge(const Sample& sample, const RunResult& got
   }
   for (const OutputPair& output : *outputs) {
     std::optional<std::string> how = comparison.type_difference(output.got, output.expected);
-    if (!how && !is_random_ && !(sample.index > 0 && both_overflow(output))) {
+    const bool compares_elements = !is_random_ && (!is_lossy_ || comparison_.has_given_tolerance());
+    if (!how && compares_elements && !(sample.index > 0 && both_overflow(output))) {
       how = comparison.difference(output.got, output.expected);
       if (how && !comparison_.has_given_tolerance() && is_rounding(sample, output, comparison)) continue;
     }
@@ -218,13 +221,14 @@ void Checker::record_evidence(const Sample& sample, const Tensors& got) {
   for (const OutputPair& output : pair_up(got, sample.expected).value_or(std::vector<OutputPair>())) {
     Evidence& seen = evidence_[output.name];
     if (output.got.element_count() == 0 || both_overflow(output)) continue;
+    if (is_lossy_) meter_.add(output);
     seen.has_elements = true;
     seen.is_all_nan = seen.is_all_nan && is_all_nan(output.expected);
     const bool has_floats =
         is_floating(output.got.dtype()) && output.got.has_numbers() && output.expected.has_numbers();
     seen.scale = std::max(seen.scale, has_floats ? largest_magnitude(output.expected) : HUGE_VAL);
     seen.atol = comparison_.atol_for(output.got.dtype());
-    if (const double error = has_floats ? deviation(output.got, output.expected).absolute : 0;
+    if (const double error = has_floats && !is_lossy_ ? deviation(output.got, output.expected).absolute : 0;
         error > seen.largest_error) {
       seen.largest_error = error;
       seen.worst.emplace(&sample, output);
@@ -235,7 +239,7 @@ void Checker::record_evidence(const Sample& sample, const Tensors& got) {
 std::optional<std::string> Checker::check_small_outputs() {
   for (auto& [name, seen] : evidence_) {
     const double atol = seen.scale / 100;
-    if (comparison_.has_given_atol() || !seen.worst || atol <= 0 || atol >= seen.atol) continue;
+    if (is_lossy_ || comparison_.has_given_atol() || !seen.worst || atol <= 0 || atol >= seen.atol) continue;
     const auto& [sample, output] = *seen.worst;
     const Comparison strict = comparison_.with_atol(atol);
     const std::optional<std::string> how = strict.difference(output.got, output.expected);

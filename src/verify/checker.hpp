@@ -13,6 +13,7 @@
 #include "verify/compare.hpp"
 #include "verify/rounding.hpp"
 #include "verify/sample_set.hpp"
+#include "verify/similarity.hpp"
 
 namespace suture::verification {
 
@@ -59,6 +60,8 @@ class Checker {
 
   /// Among the samples that passed.
   double largest_error() const;
+  /// Empty unless the comparison is lossy.
+  std::vector<Similarity> similarity() const { return meter_.results(); }
   const Comparison& comparison() const { return comparison_; }
   /// The operator that made the results differ from run to run, so that only types were compared; or empty.
   std::string random_operator() const { return is_random_ ? random_operator_ : ""; }
@@ -105,6 +108,8 @@ class Checker {
   bool is_random_ = false;
   std::map<std::string, Evidence> evidence_;
   std::set<std::string> squeezed_;
+  bool is_lossy_ = false;
+  SimilarityMeter meter_;
 };
 
 }  // namespace suture::verification

@@ -54,6 +54,7 @@ class Verifier {
       give_up("{}. If that is negligible, say so with --atol.", *how);
     if (const std::string missing = checker_.missing_evidence(); !missing.empty())
       give_up("{}. Give real inputs with --data FILE.npz, or --atol if zeros are right.", missing);
+    if (options_.is_lossy()) return measured();
     return {Outcome::same,
             fmt::format("Verified: the outputs agree with the original, run in {}, on {} set{} of inputs; the largest "
                         "difference is {:.1e}.",
@@ -64,6 +65,17 @@ class Verifier {
   }
 
  private:
+  Verification measured() const {
+    std::vector<LayerCost> costs;
+    if (original_.is_standard())
+      costs = layer_costs(original_.model(), candidate_.model(), samples_.accepted().front().inputs, cpu_seconds_);
+    Verification result = judge_similarity(checker_.similarity(), std::move(costs), options_,
+                                           fmt::format("on {} set{} of {}inputs", checked_, checked_ == 1 ? "" : "s",
+                                                       options_.data.empty() ? "made-up " : ""));
+    result.gaps = gaps();
+    return result;
+  }
+
   void try_given_inputs() {
     for (const std::string& path : options_.data) {
       if (samples_.add(sampler_.read(path), {}) == nullptr)

@@ -174,6 +174,35 @@ def test_verify_finds_an_overflow_on_the_way(edit):
     assert_as_before(edit, model, result, X)
 
 
+def calibrated(edit, model, x, *flags):
+    np.savez(path := edit.fresh(".npz"), x=x)
+    return edit(model, "--dtype", "float16", "--data", path, "--verify", *flags)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "k", "kept", "risk"),
+    [
+        ("b = Mul(a, k)  c = Mul(b, b)  d = Sqrt(c)  e = Div(d, k)", 500, ["Mul", "Sqrt"], "overflow"),
+        ("b = Mul(a, k)  c = Mul(b, b)  d = Sqrt(c)  e = Div(d, k)", 5, [], ""),
+        ("b = Mul(a, k)  c = Mul(b, b)  d = Sqrt(c)  e = Div(d, k)", 1e-3, ["Mul", "Sqrt"], "vanish"),
+        ("b = Add(a, k)  c = Abs(b)  e = Sub(c, k)", 3000, ["Add", "Abs", "Sub"], "lose too many digits"),
+        ("b = Mul(a, k)  c = Softmax(b)  d = Log(c)  e = Div(d, k)", 6, ["Softmax", "Log"], "lose too many digits"),
+    ],
+)
+def test_data_shows_what_must_stay_float32(edit, nodes, k, kept, risk):
+    text = f"(float[N,4] x) => (float[N,4] y) {{ a = MatMul(x, w)  {nodes}  y = MatMul(e, w) }}"
+    result = calibrated(edit, parse(text, w=normal(4, 4, seed=2), k=np.array(k, np.float32)), X)
+    assert computing(result, np.float32) == kept
+    assert (f"these {risk}" in result.said) == bool(kept) and "cosine similarity" in result.said
+
+
+def test_inputs_and_outputs_that_overflow_on_the_data_stay_float32(edit):
+    result = calibrated(
+        edit, parse("(float[N,4] x) => (float[N,4] y, float[N,4] z) { y = Neg(x)  z = Tanh(x) }"), X * 1e6
+    )
+    assert result.ports("input") + result.ports("output") == ["x: float32[N,4]", "y: float32[N,4]", "z: float16[N,4]"]
+
+
 EMBEDDING = parse(
     "(int64[N,4] ids) => (float[N,4,2] y, bool[N,4] pad) { y = Gather(table, ids)  pad = Equal(ids, zero) }",
     table=(10, 2),

@@ -57,12 +57,26 @@ Json verification(const std::optional<Verification>& result) {
                 {"built_in_rules", found->built_in_rules},
                 {"user_rules", found->user_rules}};
   }
+  const auto number = [](const std::optional<double>& figure) { return figure ? Json(*figure) : Json(); };
+  Json similarity = Json::array();
+  for (const Similarity& each : result->similarity) {
+    similarity.push_back({{"output", each.output},
+                          {"cosine", number(each.cosine)},
+                          {"relative_error", number(each.relative_error)},
+                          {"top1", number(each.top1)},
+                          {"divergence", number(each.divergence)}});
+  }
+  Json layer_costs = Json::array();
+  for (const auto& [node, error] : result->layer_costs)
+    layer_costs.push_back({{"node", node}, {"relative_error", error}});
   return {{"outcome", result->outcome == same        ? "same"
                       : result->outcome == different ? "different"
                                                      : "not_verified"},
           {"summary", result->summary},
           {"gaps", result->gaps},
-          {"mismatch", mismatch}};
+          {"mismatch", mismatch},
+          {"similarity", similarity},
+          {"layer_costs", layer_costs}};
 }
 
 }  // namespace
