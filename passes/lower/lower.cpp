@@ -143,8 +143,11 @@ class Lowering {
 std::vector<Unlowered> lower(Model& model, Context& context, VendorOperators vendor_operators) {
   const Target* target = vendor_operators == VendorOperators::keep ? &context.target : nullptr;
   prepare_channel_blocks(model, context);
-  RuleSet rules = context.settings.rules;
-  rules.add(built_in_rules(Phase::lower));
+  // Inference lowers each placeholder alone, and copying the built-in rules would take longer than that.
+  const RuleSet& built_in = built_in_rules(Phase::lower);
+  RuleSet combined = context.settings.rules;
+  if (!combined.all().empty()) combined.add(built_in);
+  const RuleSet& rules = combined.all().empty() ? built_in : combined;
   BuildContext building = context.for_rules();
   building.lowerings = &rules;
   building.evaluate = evaluate_one;
