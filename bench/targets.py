@@ -94,8 +94,12 @@ def by_dynamo(case: Case, is_fixed: bool) -> Path:
     """Exported once, beside the captured program. A failure leaves an empty file."""
     import torch
 
+    import architectures
+
     path = case.folder / ("dynamo-fixed.onnx" if is_fixed else "dynamo.onnx")
     if not path.exists():
+        # Building the network registers the operators of its library, without which the program does not load.
+        architectures.BUILDERS[case.folder.name.removesuffix("-pt2")]()
         try:
             program, example = torch.export.load(case.model), tuple(map(torch.from_numpy, case.data(0)[0]))
             source = torch.export.export(program.module(check_guards=False), example) if is_fixed else program

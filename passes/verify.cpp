@@ -13,14 +13,15 @@ namespace {
 
 using Outcome = Verification::Outcome;
 
-Verification compare(const std::string& original, const Model& model, const Settings& settings) {
+Verification compare(const std::string& original, const Model& model, const Settings& settings,
+                     const verification::TargetRuntime& runtime) {
   const TemporaryFolder folder;
   write_onnx(model, folder.file("converted.onnx"));
-  return compare_with_original(original, {model, folder.file("converted.onnx")}, settings);
+  return compare_with_original(original, {model, folder.file("converted.onnx"), runtime}, settings);
 }
 
 /// Before `legalize`, a graph mixes opsets and cannot run. It is converted to the newest, which changes it least.
-Outcome verify_snapshot(const std::string& original, const Model& snapshot, Settings settings) try {
+Outcome verify_snapshot(const std::string& original, const Model& snapshot, Settings settings, bool is_by_value) try {
   if (has_placeholders(snapshot)) return Outcome::not_verified;
   settings.verification.mismatch_folder.clear();
   Model copy = clone(snapshot);
@@ -31,7 +32,7 @@ Outcome verify_snapshot(const std::string& original, const Model& snapshot, Sett
   Report ignored;
   Context context(settings, ignored);
   legalize(copy, is_mixed ? std::max(rule_opset, copy.opset()) : copy.opset(), context);
-  return compare(original, copy, settings).outcome;
+  return compare(original, copy, settings, {.is_by_value = is_by_value}).outcome;
 } catch (const Error&) {
   return Outcome::not_verified;
 }
@@ -44,11 +45,14 @@ void run(Model& model, Context& context) {
   const std::string original = in_memory != nullptr ? folder.file("original.onnx") : settings.source;
   if (in_memory != nullptr) write_onnx(*in_memory, original);
   if (context.record != nullptr) context.record->result = overview_of(model, "");
-  Verification result = compare(original, model, settings);
-  if (result.outcome == Outcome::different && !context.snapshots.empty() && result.similarity.empty()) {
+  const verification::TargetRuntime runtime = verification::start_runtime(context.target, settings.verification);
+  Verification result = compare(original, model, settings, runtime);
+  const bool is_runtime_fault = result.mismatch && !result.mismatch->runtime.empty();
+  if (result.outcome == Outcome::different && !is_runtime_fault && !context.snapshots.empty() &&
+      result.similarity.empty()) {
     bool is_certain = true;
     const std::string_view pass = first_differing_pass(context, [&](const Model& snapshot) {
-      const Outcome outcome = verify_snapshot(original, snapshot, settings);
+      const Outcome outcome = verify_snapshot(original, snapshot, settings, runtime.is_by_value);
       if (outcome != Outcome::different) is_certain = outcome == Outcome::same;
       return outcome == Outcome::different;
     });

@@ -4,7 +4,12 @@ torch_schemas = custom_target(
   command: [python, '-E', files('../tools/torch_schemas.py'), '@OUTPUT@'],
 )
 embedded = {}
-foreach name, text : {'torch_schemas': torch_schemas, 'report_style': 'inspect/report/page.css'}
+texts = {
+  'torch_schemas': torch_schemas,
+  'report_style': 'inspect/report/page.css',
+  'runtimes_script': '../python/suture/_runtimes.py',
+}
+foreach name, text : texts
   source = custom_target(input: text, output: name + '.cpp', command: [python, embed, 'text', '@OUTPUT@', name, '@INPUT@'])
   embedded += {name: source}
 endforeach
@@ -34,7 +39,7 @@ parts = {
   'formats': {},
   'analysis': {},
   'rewrite': {},
-  'run': {},
+  'run': {'generated': embedded['runtimes_script']},
   'torchscript': {'paths': ['torchscript/client.cpp', 'torchscript/written_constants.cpp', 'torchscript/rewriting']},
   'pipeline': {},
   'verify': {},

@@ -49,7 +49,8 @@ void bind_results(nb::module_& module) {
       .def_ro("operators", &Mismatch::operators)
       .def_ro("lines", &Mismatch::lines)
       .def_ro("built_in_rules", &Mismatch::built_in_rules)
-      .def_ro("user_rules", &Mismatch::user_rules);
+      .def_ro("user_rules", &Mismatch::user_rules)
+      .def_ro("runtime", &Mismatch::runtime);
   nb::class_<Similarity>(module, "Similarity")
       .def_ro("output", &Similarity::output)
       .def_ro("cosine", &Similarity::cosine)
@@ -75,6 +76,9 @@ void bind_results(nb::module_& module) {
       .def_rw("max_divergence", &VerifyOptions::max_divergence)
       .def_rw("rtol", &VerifyOptions::rtol)
       .def_rw("atol", &VerifyOptions::atol)
+      .def_rw("target", &VerifyOptions::target)
+      .def_rw("runner", &VerifyOptions::runner)
+      .def_rw("runner_timeout", &VerifyOptions::runner_timeout)
       .def_rw("seed", &VerifyOptions::seed)
       .def_rw("mismatch_folder", &VerifyOptions::mismatch_folder);
   module.def("verify", verify);

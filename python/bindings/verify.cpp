@@ -11,7 +11,9 @@
 #include <utility>
 
 #include "bindings.hpp"
+#include "handles/state.hpp"
 #include "handles/translation.hpp"
+#include "passes/targets/catalog.hpp"
 #include "support/temporary_folder.hpp"
 #include "suture/graph/model.hpp"
 #include "verify/live.hpp"
@@ -91,7 +93,8 @@ void bind_verdict(nb::module_& module) {
   nb::class_<Failed>(module, "FailedSample")
       .def_ro("index", &Failed::index)
       .def_prop_ro("text", [](const Failed& self) { return self.failure.text; })
-      .def_prop_ro("is_error", [](const Failed& self) { return self.failure.kind == Failure::Kind::error; });
+      .def_prop_ro("is_error", [](const Failed& self) { return self.failure.kind == Failure::Kind::error; })
+      .def_prop_ro("is_runtime_fault", [](const Failed& self) { return self.failure.is_runtime_fault; });
   nb::class_<LiveVerdict>(module, "LiveVerdict")
       .def_ro("passed", &LiveVerdict::passed)
       .def_ro("failed", &LiveVerdict::failed)
@@ -105,14 +108,16 @@ void bind_verdict(nb::module_& module) {
 // Samples are passed by their index. The example's is 0.
 void bind_verify(nb::module_& module) {
   bind_verdict(module);
+  module.def("set_own_python", set_own_python);
   nb::class_<Call>(module, "Call").def(nb::init<List, ByName>());
   nb::class_<LiveVerifier>(module, "LiveVerifier")
       .def("__init__",
            [](LiveVerifier* self, nb::object model, const std::vector<std::string>& names, const List& inputs,
               const Call& call, Ints sizes, LiveVerifier::ShapesAt shapes_at, const VerifyOptions& options) {
-             new (self) LiveVerifier(std::make_unique<PythonModel>(std::move(model)),
-                                     {{std::move(sizes)}, from_python(inputs, names), from_python(call)},
-                                     std::move(shapes_at), options);
+             new (self)
+                 LiveVerifier(std::make_unique<PythonModel>(std::move(model)),
+                              {{std::move(sizes)}, from_python(inputs, names), from_python(call)}, std::move(shapes_at),
+                              options, start_runtime(*load_target(options.target), options));
            })
       .def("count", [](LiveVerifier& self) { return self.samples().accepted().size(); })
       .def("inputs",
@@ -132,7 +137,7 @@ void bind_verify(nb::module_& module) {
                         bool is_recast) {
         const TemporaryFolder folder;
         model.save(folder.file("model.onnx"));
-        return self.verify(folder.file("model.onnx"), fixed, is_recast);
+        return self.verify(graph::detail::State::of(model).model(), folder.file("model.onnx"), fixed, is_recast);
       });
 }
 

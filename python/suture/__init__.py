@@ -1,5 +1,6 @@
 """Turns PyTorch models and broken ONNX files into standard ONNX, and rewrites graphs by script."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ from suture._rules import Builder, Operand, Rule, lowering, rule
 from suture._targets import Target, targets
 
 _core.set_fallback_helper(_torch.helper_command())
+_core.set_own_python(sys.executable)
 
 __version__: str = _core.version
 __all__ = [

@@ -40,12 +40,16 @@ def verify(
     max_divergence: float | None = None,
     seed: int = 0,
     save_mismatch: Path | None = None,
+    target: Path | None = None,
+    runner: Path | None = None,
+    runner_timeout: int = 600,
 ) -> Verification:
     """Runs both on the same inputs, and compares their outputs. `original` may be a `.pt` or `.pt2` file too.
 
     With `lossy` or a floor such as `min_cosine`, it measures how close they are, as for a quantized model.
 
-    Each of `data` is one set of inputs, as a dict or an `.npz` file. Without any, inputs are made up.
+    Each of `data` is one set of inputs, as a dict or an `.npz` file. Without any, inputs are made up. `converted` is
+    run by the program `runner` if there is one, and else in the runtime of `target` if that is installed.
     """
     with TemporaryDirectory() as folder:
         options = _core.VerifyOptions()
@@ -53,6 +57,8 @@ def verify(
         options.min_cosine, options.min_top1, options.max_divergence = min_cosine, min_top1, max_divergence
         options.rtol, options.atol, options.seed = rtol, atol, seed
         options.mismatch_folder = native_path(save_mismatch or "")
+        options.target = native_path(target or "")
+        options.runner, options.runner_timeout = native_path(runner or ""), runner_timeout
         first = _model_file(original, f"{folder}/original.onnx")
         second = _model_file(converted, f"{folder}/converted.onnx", check=True)
         return verification_of(_core.verify(first, second, options))

@@ -34,9 +34,14 @@ def listed(names: Names) -> list[str]:
 
 
 def filled(
-    options: Options, skip: Names = (), assume: Names = (), target: Path | None = None, **fields: Any
+    options: Options,
+    skip: Names = (),
+    assume: Names = (),
+    target: Path | None = None,
+    runner: Path | None = None,
+    **fields: Any,
 ) -> Options:
-    options.target = native_path(target or "")
+    options.target, options.verification.runner = native_path(target or ""), native_path(runner or "")
     options.skip, options.assumptions = set(listed(skip)), set(listed(assume))
     for name, value in fields.items():
         setattr(options, name, value)
@@ -172,6 +177,7 @@ class Model(Graph):
         assume: Names = (),
         keep_placeholders: bool = False,
         verify: bool = False,
+        runner: Path | None = None,
     ) -> Report:
         """Repairs it, lowers its placeholders and infers its shapes."""
         options = filled(
@@ -182,6 +188,7 @@ class Model(Graph):
             simplify=simplify,
             keep_placeholders=keep_placeholders,
             verify=verify,
+            runner=runner,
         )
         options.opset, options.ir_version = opset or 0, ir_version or 0
         return report_of(self._native.fix(options, native_rules(rules)))
@@ -200,11 +207,12 @@ class Model(Graph):
         skip: Names = (),
         assume: Names = (),
         verify: bool = False,
+        runner: Path | None = None,
     ) -> Report:
         """Leaves fewer nodes with the same results. Rules declare the types of custom operators, which stay."""
         return report_of(
             self._native.simplify(
-                filled(_core.WriteOptions(), skip, assume, target, verify=verify), native_rules(rules)
+                filled(_core.WriteOptions(), skip, assume, target, runner, verify=verify), native_rules(rules)
             )
         )
 
@@ -219,6 +227,7 @@ class Model(Graph):
         skip: Names = (),
         assume: Names = (),
         verify: bool = False,
+        runner: Path | None = None,
     ) -> RewriteReport:
         """Applies rules until none matches. Each is rule text, the path of a rule file, or a Rule."""
         options = filled(
@@ -230,6 +239,7 @@ class Model(Graph):
             dry_run=dry_run,
             explain=explain,
             verify=verify,
+            runner=runner,
         )
         return rewrite_report_of(self._native.rewrite(native_rules(rules), options))
 
@@ -412,9 +422,12 @@ def convert(
     assume: Names = (),
     keep_placeholders: bool = False,
     verify: bool = False,
+    runner: Path | None = None,
 ) -> Model:
     """Converts a TorchScript `.pt` or a `torch.export` `.pt2` file. Each of `inputs` is `NAME[:DTYPE[DIMS]]`."""
-    options = filled(_core.ExportOptions(), skip, assume, target, keep_placeholders=keep_placeholders, verify=verify)
+    options = filled(
+        _core.ExportOptions(), skip, assume, target, runner, keep_placeholders=keep_placeholders, verify=verify
+    )
     options.inputs, options.output_names = listed(inputs), listed(output_names)
     options.opset, options.dtype = opset or 0, _arrays.dtype_name(dtype)
     options.lower, options.simplify = lower, simplify

@@ -71,6 +71,8 @@ class Mismatch:
     """Of the PyTorch code, as `model.py:12`."""
     built_in_rules: list[str]
     user_rules: list[str]
+    runtime: str = ""
+    """The target's runtime, if the model is right in ONNX Runtime. The other fields then describe what fails in it."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,9 @@ def rewrite_report_of(native: _core.RewriteReport) -> RewriteReport:
 
 def verification_of(native: _core.Verification) -> Verification:
     at = native.mismatch
-    mismatch = None if at is None else Mismatch(at.value, at.operators, at.lines, at.built_in_rules, at.user_rules)
+    mismatch = (
+        None if at is None else Mismatch(at.value, at.operators, at.lines, at.built_in_rules, at.user_rules, at.runtime)
+    )
     return Verification(
         ("same", "different", "not_verified")[native.outcome],
         native.summary,

@@ -87,7 +87,10 @@ void add_verify_options(Subcommand& command, VerifyOptions& options, const std::
               "For a lossy result: the most KL divergence of the first output", "X")
       .option("--seed", options.seed, "Of the made-up inputs; 0 unless given", "N")
       .option("--save-mismatch", options.mismatch_folder,
-              "On a mismatch, save the piece in which it arises, with its inputs", "FOLDER");
+              "On a mismatch, save the piece in which it arises, with its inputs", "FOLDER")
+      .option("--runner", options.runner, "Verify by running PROGRAM MODEL IN.npz OUT.npz", "PROGRAM")
+      .option("--runner-timeout", options.runner_timeout,
+              "How long the runner or the target's runtime may take for one run; 600 unless given", "SECONDS");
 }
 
 void add_write_options(Subcommand& command, WriteOptions& options, const std::string& other_data) {

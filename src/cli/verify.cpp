@@ -19,6 +19,7 @@ void add_verify(Program& program) {
       .option("--lossy", options.lossy, "Measure how close the outputs are, as for a quantized model")
       .option("-q,--quiet", quiet, "Print nothing if they agree")
       .reportable();
+  add_target_option(command, options.target);
   add_verify_options(command, options);
   command.runs([] {
     const Verification result = verify(original, converted, options);

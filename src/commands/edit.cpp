@@ -15,9 +15,10 @@ Command edit_command(const std::vector<Edit>& edits, const WriteOptions& options
   const auto quantizes = [](const Edit& edit) { return std::holds_alternative<edits::Quantize>(edit); };
   command.settings.verification.lossy |= std::ranges::any_of(edits, quantizes);
   const bool has_target = command.target->is_named;
-  command.passes = {"read",      "edit",     {"lower", has_target}, {"legalize", has_target},
-                    "retarget",  "validate", "ir_version",          {"verify", has_target},
-                    "trial_run", "write"};
+  command.passes = {
+      "read",      "edit",     {"lower", has_target}, {"legalize", has_target},
+      "retarget",  "validate", "ir_version",          {"verify", has_target || !options.verification.runner.empty()},
+      "trial_run", "write"};
   return command;
 }
 

@@ -1,5 +1,6 @@
 #include "suture/verify.hpp"
 
+#include "passes/targets/catalog.hpp"
 #include "pipeline/files.hpp"
 #include "pipeline/record.hpp"
 #include "support/fail.hpp"
@@ -14,10 +15,11 @@ Verification verify(const std::string& original, const std::string& converted, c
          converted);
   }
   const Stage stage("verify");
+  const verification::TargetRuntime runtime = verification::start_runtime(*load_target(options.target), options);
   const verification::Original reference(original);
   Report ignored;
   const Model model = read_model(converted, kind, ignored);
-  Verification result = compare_runs(reference, {model, converted}, {.verification = options}, false);
+  Verification result = compare_runs(reference, {model, converted, runtime}, {.verification = options}, false);
   if (Record* record = Record::current()) {
     record->source = overview_of(reference.model(), original);
     record->result = overview_of(model, converted);

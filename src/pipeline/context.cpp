@@ -8,6 +8,7 @@ namespace suture {
 Settings::Settings(const WriteOptions& options, const Target& loaded, Goal wanted, const RuleSet& more_rules)
     : WriteOptions(options), for_target(&loaded), goal(wanted), skipped_passes(skip) {
   verification.target = target;
+  verify |= !verification.runner.empty();
   verify = verify || verification.is_lossy();
   RuleSet all = more_rules;
   all.add(load_rules(options));

@@ -40,9 +40,9 @@ std::unique_ptr<TemporaryFolder> saved(const Model& model) {
 }  // namespace
 
 OnnxWorker::OnnxWorker(const std::string& path, Session::Optimize optimize, RunLimits limits)
-    : Worker({worker_program(), std::string(hidden_command), path,
-              optimize == Session::Optimize::as_users_do ? "optimized" : "plain"},
-             "ONNX Runtime", limits) {}
+    : HelperWorker({worker_program(), std::string(hidden_command), path,
+                    optimize == Session::Optimize::as_users_do ? "optimized" : "plain"},
+                   "ONNX Runtime", limits) {}
 
 OnnxWorker::OnnxWorker(const Model& model, RunLimits limits) : OnnxWorker(saved(model), limits) {}
 

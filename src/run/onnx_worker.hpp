@@ -13,7 +13,7 @@
 namespace suture {
 
 /// A model in ONNX Runtime, in another process of the program `suture`. Inputs are matched by name, or else in order.
-class OnnxWorker : public Worker {
+class OnnxWorker : public HelperWorker {
  public:
   OnnxWorker(const std::string& path, Session::Optimize optimize, RunLimits limits = {});
   /// Runs a copy of the model, without optimizations.

@@ -40,10 +40,10 @@ std::vector<RunResult> answer(const std::vector<RunResult>& calls, const std::fu
 
 }  // namespace
 
-Worker::Worker(std::vector<std::string> command, std::string subject, RunLimits limits)
+HelperWorker::HelperWorker(std::vector<std::string> command, std::string subject, RunLimits limits)
     : command_(std::move(command)), subject_(std::move(subject)), limits_(limits) {}
 
-std::vector<RunResult> Worker::run_in_a_row(const std::vector<Tensors>& calls) {
+std::vector<RunResult> HelperWorker::run_in_a_row(const std::vector<Tensors>& calls) {
   const std::string log = folder_.file("log");
   if (!process_ || !process_->is_running()) {
     // A forked copy of this process shares the folder, but starts its own worker.
@@ -68,7 +68,7 @@ std::string Worker::load_failure() {
   return results.empty() ? "" : results.front().failure;
 }
 
-std::string Worker::describe_crash(int signal) const {
+std::string HelperWorker::describe_crash(int signal) const {
   if (signal == SIGPROF) return fmt::format("it does not finish within {} s", limits_.cpu_seconds);
   return fmt::format("it crashes the runtime ({}){}", ::strsignal(signal),
                      signal == SIGFPE ? ", as happens when integers are divided by zero" : "");

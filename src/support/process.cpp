@@ -142,7 +142,22 @@ Process::Exit Process::wait() {
   return WIFSIGNALED(status) ? Exit{.signal = WTERMSIG(status)} : Exit{.code = WEXITSTATUS(status)};
 }
 
-bool Process::request() { return send_byte(child_->socket.number) && receive_byte(child_->socket.number); }
+bool Process::ends_within(std::chrono::milliseconds time) {
+  constexpr std::chrono::milliseconds step{2};
+  for (; time.count() > 0 && is_running(); time -= step) std::this_thread::sleep_for(step);
+  return !is_running();
+}
+
+void Process::close_input() { ::shutdown(child_->socket.number, SHUT_WR); }
+
+bool Process::wake() { return send_byte(child_->socket.number); }
+
+bool Process::answers_within(std::chrono::milliseconds time) {
+  pollfd server{.fd = child_->socket.number, .events = POLLIN};
+  return ::poll(&server, 1, static_cast<int>(time.count())) > 0;
+}
+
+bool Process::take_reply() { return receive_byte(child_->socket.number); }
 
 void exit_with_client() {
   std::thread([] {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -37,8 +38,17 @@ class Process {
   /// False in a process that was forked from the one that started it.
   bool is_running();
   Exit wait();
+  bool ends_within(std::chrono::milliseconds time);
+  /// Lets a program that reads its standard input find the end of it.
+  void close_input();
+
   /// Wakes a server, and waits for its `reply`. Returns false if it ends instead.
-  bool request();
+  bool request() { return wake() && take_reply(); }
+  // The steps of a request, for a client that does not wait forever.
+  bool wake();
+  /// Whether `take_reply` would return at once.
+  bool answers_within(std::chrono::milliseconds time);
+  bool take_reply();
 
  private:
   struct Child;

@@ -95,7 +95,7 @@ std::unique_ptr<Worker> libtorch_worker(const std::string& path, RunLimits limit
                                  : wanted == Wanted::all_values ? "run_all_values"
                                                                 : "run64",
                                  path});
-  return std::make_unique<Worker>(std::move(command), path, limits);
+  return std::make_unique<HelperWorker>(std::move(command), path, limits);
 }
 
 }  // namespace suture

@@ -58,18 +58,29 @@ bool both_overflow(const OutputPair& output) {
 
 bool are_finite(const Tensors& tensors) { return std::ranges::all_of(tensors, is_finite, &NamedTensor::tensor); }
 
+Comparison comparison_for(const Reference& reference, const TargetRuntime& target, const VerifyOptions& options,
+                          Allowed allowed) {
+  const DType precision = narrower(reference.precision(), target.is_by_value ? DType::float32 : DType::undefined);
+  return Comparison(options, precision, allowed.other_float_dtypes || target.is_by_value)
+      .with_least_rtol(target.tolerance);
+}
+
 }  // namespace
 
 Checker::Checker(const Reference& reference, const Candidate& candidate, const VerifyOptions& options, Allowed allowed,
                  int cpu_seconds)
     : reference_(&reference),
+      target_(candidate.target()),
+      may_lack_kernels_(candidate.may_lack_kernels()),
       worker_(candidate.start(cpu_seconds, Session::Optimize::as_users_do)),
       allowed_(allowed),
-      comparison_(options, reference.precision(), allowed.other_float_dtypes),
+      comparison_(comparison_for(reference, target_, options, allowed)),
       rounding_(reference, candidate.model()) {
   if (!(options.rtol.value_or(0) >= 0) || !(options.atol.value_or(0) >= 0))
     fail(Status::usage, "--rtol and --atol take a number of at least 0");
-  if (rounding_.is_quantized()) plain_worker_ = candidate.start(cpu_seconds, Session::Optimize::not_at_all);
+  if (target_.runtime) second_opinion_ = std::exchange(worker_, candidate.start_in_target());
+  if (rounding_.is_quantized() && !target_.runtime)
+    plain_worker_ = candidate.start(cpu_seconds, Session::Optimize::not_at_all);
   require_valid_floors(options);
   is_lossy_ = options.is_lossy();
   sort_inputs(*candidate.model().graph);
@@ -91,6 +102,7 @@ void Checker::sort_inputs(const Graph& graph) {
     const Type& type = input->second->type;
     state_.push_back(
         {input->second->name, saved->element_count() == 0 ? smallest_zeros(type) : converted_to(*saved, type.dtype)});
+    if (target_.is_by_value) state_.back().tensor = cast_if_exact(state_.back().tensor, type.dtype);
     stateful.insert(input->second);
   }
   for (const Value* input : graph.inputs()) {
@@ -100,8 +112,10 @@ void Checker::sort_inputs(const Graph& graph) {
 
 Tensors Checker::feed_for(const Tensors& inputs) const {
   Tensors feed;
-  for (const auto& [port, input] : ranges::views::zip(ports_, inputs))
-    feed.push_back({port.name, converted_to(input.tensor, port.type.dtype)});
+  for (const auto& [port, input] : ranges::views::zip(ports_, inputs)) {
+    const Tensor tensor = converted_to(input.tensor, port.type.dtype);
+    feed.push_back({port.name, target_.is_by_value ? cast_if_exact(tensor, port.type.dtype) : tensor});
+  }
   feed.insert(feed.end(), state_.begin(), state_.end());
   return feed;
 }
@@ -122,13 +136,22 @@ std::optional<Failure> Checker::check(const Sample& sample) {
   const RunResult got = run(*worker_, sample);
   std::optional<Failure> failure = judge(sample, got, comparison_);
   if (!failure && !is_random_) record_evidence(sample, got.tensors);
-  return failure;
+  return attributed(sample, std::move(failure), comparison_);
 }
 
 std::optional<Failure> Checker::check_coarsely(const Sample& sample) {
   const RunResult got = run(*worker_, sample);
   if (!got.failure.empty() || !are_finite(got.tensors) || !are_finite(sample.expected)) return std::nullopt;
-  return judge(sample, got, comparison_.coarse());
+  return attributed(sample, judge(sample, got, comparison_.coarse()), comparison_.coarse());
+}
+
+std::optional<Failure> Checker::attributed(const Sample& sample, std::optional<Failure> failure,
+                                           const Comparison& comparison) {
+  if (!failure || !second_opinion_) return failure;
+  const std::optional<Failure> second = judge(sample, run(*second_opinion_, sample), comparison);
+  if (second) return second->kind == Failure::Kind::error && may_lack_kernels_ ? failure : second;
+  failure->is_runtime_fault = true;
+  return failure;
 }
 
 std::optional<std::vector<OutputPair>> Checker::pair_up(Tensors got, Tensors expected) {
@@ -157,6 +180,8 @@ std::optional<std::vector<OutputPair>> Checker::pair_up(Tensors got, Tensors exp
   outputs.insert(outputs.end(), next_states.begin(), next_states.end());
   for (auto& [name, own, wanted, position] : outputs) {
     if (is_complex(wanted.dtype()) && !is_complex(own.dtype())) wanted = wanted.as_real();
+    if (target_.is_by_value && !(is_floating(own.dtype()) && is_floating(wanted.dtype())))
+      own = cast_if_exact(own, wanted.dtype());
     if (allowed_.squeezed_axes && own.shape().size() != wanted.shape().size() &&
         squeezed(own.shape()) == squeezed(wanted.shape())) {
       squeezed_.insert(name);
@@ -269,6 +294,7 @@ std::string Checker::missing_evidence() const {
 
 std::vector<std::string> Checker::gaps() const {
   std::vector<std::string> gaps;
+  if (!target_.gap.empty()) gaps.push_back(target_.gap);
   for (const auto& [name, seen] : evidence_) {
     if (!seen.has_elements) {
       gaps.push_back(fmt::format("The output {} was empty on every input.", name));

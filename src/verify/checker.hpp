@@ -35,6 +35,8 @@ struct Failure {
   /// As `the output "y" is float32[2], not float32[3]`.
   std::string text;
   Tensors outputs;
+  /// Whether only the target's runtime fails, and ONNX Runtime passes.
+  bool is_runtime_fault = false;
 };
 
 /// Runs a converted model on samples, judges its outputs, and keeps track of what the runs have shown.
@@ -89,13 +91,19 @@ class Checker {
   /// Nothing if the numbers of outputs differ.
   std::optional<std::vector<OutputPair>> pair_up(Tensors got, Tensors expected);
   std::optional<Failure> judge(const Sample& sample, const RunResult& got, const Comparison& comparison);
+  /// The failure in ONNX Runtime, if the sample fails there too. Otherwise `failure`, as the runtime's fault.
+  std::optional<Failure> attributed(const Sample& sample, std::optional<Failure> failure, const Comparison& comparison);
   bool is_rounding(const Sample& sample, const OutputPair& output, const Comparison& comparison);
   /// Whether `count` more runs return `first` again.
   bool repeats(const std::function<RunResult()>& run, const Tensors& first, int count) const;
   void record_evidence(const Sample& sample, const Tensors& got);
 
   const Reference* reference_;
+  TargetRuntime target_;
+  bool may_lack_kernels_;
   std::unique_ptr<Worker> worker_;
+  /// ONNX Runtime, if `worker_` is another runtime. It tells that runtime's faults from the model's.
+  std::unique_ptr<Worker> second_opinion_;
   Allowed allowed_;
   Comparison comparison_;
   Rounding rounding_;

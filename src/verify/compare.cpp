@@ -25,6 +25,10 @@ Tolerance usual_tolerance(DType dtype) {
   }
 }
 
+Tolerance loosened(Tolerance usual, double least_rtol) {
+  return {std::max(usual.rtol, least_rtol), std::max(usual.atol, least_rtol / 10)};
+}
+
 double median_magnitude(Reals values) {
   std::erase_if(values, [](double value) { return value == 0 || !std::isfinite(value); });
   if (values.empty()) return 0;
@@ -72,7 +76,8 @@ std::optional<std::string> Comparison::difference(const Tensor& got, const Tenso
     return got == expected ? std::nullopt : std::optional<std::string>("differs");
   if (!is_floating(got.dtype())) return count_differences(got.ints(), expected.ints(), got.shape(), std::equal_to());
 
-  const Tolerance usual = usual_tolerance(narrower(precision_, narrower(got.dtype(), expected.dtype())));
+  const Tolerance usual =
+      loosened(usual_tolerance(narrower(precision_, narrower(got.dtype(), expected.dtype()))), least_rtol_);
   const Reals wanted = expected.reals();
   const double typical = median_magnitude(wanted);
   return count_differences(got.reals(), wanted, got.shape(), [&](double a, double b) {
@@ -82,12 +87,18 @@ std::optional<std::string> Comparison::difference(const Tensor& got, const Tenso
 }
 
 double Comparison::atol_for(DType dtype) const {
-  return atol_.value_or(usual_tolerance(narrower(precision_, dtype)).atol);
+  return atol_.value_or(loosened(usual_tolerance(narrower(precision_, dtype)), least_rtol_).atol);
 }
 
 Comparison Comparison::with_atol(double atol) const {
   Comparison result = *this;
   result.atol_ = atol;
+  return result;
+}
+
+Comparison Comparison::with_least_rtol(double rtol) const {
+  Comparison result = *this;
+  result.least_rtol_ = rtol;
   return result;
 }
 

@@ -26,6 +26,8 @@ class Comparison {
   bool has_given_tolerance() const { return atol_ || rtol_; }
   double atol_for(DType dtype) const;
   Comparison with_atol(double atol) const;
+  /// For a runtime that is less exact than its dtypes. Tolerances that the user has set stay.
+  Comparison with_least_rtol(double rtol) const;
   /// One that lets through all but gross differences.
   Comparison coarse() const;
 
@@ -34,6 +36,7 @@ class Comparison {
   std::optional<double> atol_;
   DType precision_;
   bool is_recast_;
+  double least_rtol_ = 0;
 };
 
 /// Errors relative to `|expected| + typical`, as in a Comparison. They are infinite unless NaNs and infinities agree.

@@ -8,13 +8,16 @@
 
 #include "run/onnx_worker.hpp"
 #include "verify/from_example.hpp"
+#include "verify/reduce.hpp"
 
 namespace suture::verification {
 
-LiveVerifier::LiveVerifier(std::unique_ptr<Reference> model, Sample example, ShapesAt shapes_at, VerifyOptions options)
+LiveVerifier::LiveVerifier(std::unique_ptr<Reference> model, Sample example, ShapesAt shapes_at, VerifyOptions options,
+                           TargetRuntime target)
     : model_(std::move(model)),
       shapes_at_(std::move(shapes_at)),
       options_(std::move(options)),
+      target_(std::move(target)),
       random_(options_.seed),
       samples_(*model_, [this](const Recipe& recipe) { return draw(recipe); }) {
   samples_.accept(std::move(example));
@@ -38,11 +41,12 @@ void LiveVerifier::explore_values(const Model& model) {
   }
 }
 
-LiveVerdict LiveVerifier::verify(const std::string& path, const std::vector<Axis>& fixed, bool is_recast) {
+LiveVerdict LiveVerifier::verify(const Model& model, const std::string& path, const std::vector<Axis>& fixed,
+                                 bool is_recast) {
   Report ignored;
-  const Model model = read_onnx(path, ignored);
-  explore_values(model);
-  Checker checker(*model_, {model, path}, options_, {is_recast, true}, cpu_seconds_for(model) * 10);
+  const Model written = read_onnx(path, ignored);
+  explore_values(written);
+  Checker checker(*model_, {written, path, target_}, options_, {is_recast, true}, cpu_seconds_for(written) * 10);
   if (checker.has_state()) samples_.add_later_calls();
   LiveVerdict verdict;
   for (const Sample& sample : samples_.accepted()) {
@@ -60,8 +64,18 @@ LiveVerdict LiveVerifier::verify(const std::string& path, const std::vector<Axis
     }
     if (failure->kind == Failure::Kind::random_reference)
       failure->text = "the model draws random numbers, or keeps state outside the module, and the ONNX model does not";
+    // Most runtimes refuse empty tensors, and the caller weighs such errors itself.
+    const auto is_empty = [](const NamedTensor& input) { return input.tensor.element_count() == 0; };
+    if (failure->kind == Failure::Kind::error && sample.index > 0 && std::ranges::any_of(sample.inputs, is_empty))
+      failure->is_runtime_fault = false;
+    if (failure->is_runtime_fault) {
+      // Only the model in memory knows the source lines.
+      const RuntimeFault fault = reduce_runtime_fault({model, path, target_}, checker.feed_for(sample.inputs),
+                                                      checker.comparison(), options_, {});
+      failure->text += ".\n" + fault.text;
+    }
     verdict.failed.push_back({sample.index, *failure});
-    if (failure->kind != Failure::Kind::error || sample.index == 0) return verdict;
+    if (failure->kind != Failure::Kind::error || failure->is_runtime_fault || sample.index == 0) return verdict;
   }
   if (const std::optional<std::string> how = checker.check_small_outputs()) {
     verdict.failed.push_back({0, {Failure::Kind::different, *how}});

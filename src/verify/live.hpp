@@ -36,7 +36,8 @@ class LiveVerifier {
   /// The shapes of the inputs for these sizes of the symbols, unless those are not allowed.
   using ShapesAt = std::function<std::optional<std::vector<Ints>>(const Ints&)>;
 
-  LiveVerifier(std::unique_ptr<Reference> model, Sample example, ShapesAt shapes_at, VerifyOptions options);
+  LiveVerifier(std::unique_ptr<Reference> model, Sample example, ShapesAt shapes_at, VerifyOptions options,
+               TargetRuntime target);
   LiveVerifier(const LiveVerifier&) = delete;
   LiveVerifier& operator=(const LiveVerifier&) = delete;
 
@@ -45,7 +46,8 @@ class LiveVerifier {
   /// The positions of an input and of one of its axes.
   using Axis = std::pair<std::size_t, std::size_t>;
   /// Checks the file on the samples that have the example's sizes on the `fixed` axes, up to the first wrong result.
-  LiveVerdict verify(const std::string& path, const std::vector<Axis>& fixed, bool is_recast);
+  /// The file `path` holds `model`.
+  LiveVerdict verify(const Model& model, const std::string& path, const std::vector<Axis>& fixed, bool is_recast);
 
  private:
   std::optional<Tensors> draw(const Recipe& recipe);
@@ -54,6 +56,7 @@ class LiveVerifier {
   std::unique_ptr<Reference> model_;
   ShapesAt shapes_at_;
   VerifyOptions options_;
+  TargetRuntime target_;
   std::mt19937_64 random_;
   SampleSet samples_;
   std::set<double> tried_scales_;

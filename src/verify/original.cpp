@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <unordered_map>
 #include <utility>
 
@@ -69,6 +70,23 @@ ExampleSizes Original::examples_for(const std::vector<Port>& ports) const {
     }
   }
   return sizes;
+}
+
+std::vector<Port> Original::with_own_dtypes(std::vector<Port> ports) const {
+  const std::vector<Value*>& inputs = model_.graph->inputs();
+  for (std::size_t index = 0; index < ports.size(); ++index) {
+    const auto named = std::ranges::find(inputs, ports[index].name, &Value::name);
+    const Value* input = named != inputs.end() ? *named : inputs.size() == ports.size() ? inputs[index] : nullptr;
+    DType dtype = input != nullptr && input->type.is_tensor() ? input->type.dtype : DType::undefined;
+    if (index < declared_inputs_.size()) dtype = declared_inputs_[index].dtype.value_or(dtype);
+    if (dtype != DType::undefined && !is_complex(dtype)) ports[index].type.dtype = dtype;
+  }
+  return ports;
+}
+
+void Original::declare_inputs(const std::vector<std::string>& specs) {
+  if (kind_ == FileKind::torchscript)
+    std::ranges::transform(specs, std::back_inserter(declared_inputs_), parse_input_spec);
 }
 
 std::vector<std::string> Original::untried_inputs(const std::vector<Port>& ports,

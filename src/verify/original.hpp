@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/input_spec.hpp"
 #include "formats/read.hpp"
 #include "verify/reference.hpp"
 #include "verify/samples.hpp"
@@ -26,6 +27,10 @@ class Original : public Reference {
   std::string_view runtime() const;
   /// The sizes that it was captured at or is fixed to, as values of the symbols in `ports`.
   ExampleSizes examples_for(const std::vector<Port>& ports) const;
+  /// The ports in the dtypes that it takes, as far as those are known.
+  std::vector<Port> with_own_dtypes(std::vector<Port> ports) const;
+  /// A TorchScript file does not record the dtypes of its inputs, so they are taken from these values of `--input`.
+  void declare_inputs(const std::vector<std::string>& specs);
   /// Sentences on the inputs of an ONNX original that `ports` restrict, or that the `.npz` files name in vain.
   std::vector<std::string> untried_inputs(const std::vector<Port>& ports, const std::vector<std::string>& data) const;
   /// The named tensors that its top graph computes. Empty if they cannot be had.
@@ -50,6 +55,7 @@ class Original : public Reference {
   RunLimits limits_;
   std::unique_ptr<Worker> worker_;
   bool is_standard_ = false;
+  std::vector<InputSpec> declared_inputs_;
   // Made on first use.
   mutable std::optional<TemporaryFolder> folder_;
   mutable std::unique_ptr<Worker> other_worker_;

@@ -114,29 +114,42 @@ std::optional<Reproducer> cut_out(const Counterexample& found, const Divergence&
 
 }  // namespace
 
-std::string save_reproducer(const Counterexample& found, const Divergence& divergence, const Comparison& comparison,
-                            const VerifyOptions& options, const std::vector<std::string>& models) try {
+std::vector<std::string> make_mismatch_folder(std::vector<std::string> names, const VerifyOptions& options,
+                                              const std::vector<std::string>& models) {
   const std::string& folder = options.mismatch_folder;
-  const std::array<std::string, 3> paths{fs::path(folder) / "original.onnx", fs::path(folder) / "converted.onnx",
-                                         fs::path(folder) / "inputs.npz"};
   std::error_code error;
-  for (const std::string& path : paths) {
+  for (std::string& path : names) {
+    path = fs::path(folder) / path;
     const auto is_there = [&](const std::string& given) { return fs::equivalent(path, given, error); };
     if (std::ranges::any_of(models, is_there) || std::ranges::any_of(options.data, is_there))
       fail(Status::usage, "it would replace {}. Name another folder.", path);
   }
-  const std::optional<Reproducer> pieces = cut_out(found, divergence, comparison);
   if (fs::create_directories(folder, error); error) fail(Status::file, "cannot make {}: {}", folder, error.message());
+  return names;
+}
+
+std::string how_to_reproduce(const std::string& original, const std::string& converted, const std::string& data,
+                             const VerifyOptions& options) {
+  const auto flag = [](std::string_view name, const std::string& value) {
+    return value.empty() ? "" : fmt::format(" --{} {}", name, value);
+  };
+  const auto number = [](std::optional<double> value) { return value ? fmt::to_string(*value) : ""; };
+  return fmt::format("To see the mismatch again:\n  suture verify {} {}", original, converted) + flag("data", data) +
+         flag("rtol", number(options.rtol)) + flag("atol", number(options.atol)) + flag("target", options.target) +
+         flag("runner", options.runner);
+}
+
+std::string save_reproducer(const Counterexample& found, const Divergence& divergence, const Comparison& comparison,
+                            const VerifyOptions& options, const std::vector<std::string>& models) try {
+  const auto paths = make_mismatch_folder({"original.onnx", "converted.onnx", "inputs.npz"}, options, models);
+  const std::optional<Reproducer> pieces = cut_out(found, divergence, comparison);
   const Tensors& inputs = pieces ? pieces->inputs : found.inputs;
   if (!inputs.empty()) write_npz(inputs, paths[2]);
   write_onnx(pieces ? pieces->original : found.original.model, paths[0]);
   write_onnx(pieces ? pieces->converted : found.converted.model, paths[1]);
-  return fmt::format("{} To see the mismatch again:\n  suture verify {} {}{}{}{}",
-                     pieces ? "That piece of both models is saved, with its inputs."
-                            : "No smaller piece shows it, so the whole models are saved, with the inputs.",
-                     paths[0], paths[1], inputs.empty() ? "" : " --data " + paths[2],
-                     options.rtol ? fmt::format(" --rtol {}", *options.rtol) : "",
-                     options.atol ? fmt::format(" --atol {}", *options.atol) : "");
+  return (pieces ? "That piece of both models is saved, with its inputs. "
+                 : "No smaller piece shows it, so the whole models are saved, with the inputs. ") +
+         how_to_reproduce(paths[0], paths[1], inputs.empty() ? "" : paths[2], options);
 } catch (const Error& error) {
   return fmt::format("The mismatch could not be saved: {}", error.what());
 }

@@ -18,4 +18,12 @@ struct Counterexample {
 std::string save_reproducer(const Counterexample& found, const Divergence& divergence, const Comparison& comparison,
                             const VerifyOptions& options, const std::vector<std::string>& models);
 
+/// Makes the options' folder, and returns the paths that the names have in it. Throws an Error if one of those is among
+/// the options' data or `models`.
+std::vector<std::string> make_mismatch_folder(std::vector<std::string> names, const VerifyOptions& options,
+                                              const std::vector<std::string>& models);
+/// A sentence with the `verify` command for the saved files. `data` may be empty.
+std::string how_to_reproduce(const std::string& original, const std::string& converted, const std::string& data,
+                             const VerifyOptions& options);
+
 }  // namespace suture::verification

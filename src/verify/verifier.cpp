@@ -13,6 +13,7 @@
 #include "pipeline/context.hpp"
 #include "verify/branches.hpp"
 #include "verify/checker.hpp"
+#include "verify/reduce.hpp"
 #include "verify/reproducer.hpp"
 
 namespace suture::verification {
@@ -42,7 +43,8 @@ class Verifier {
         options_(command.verification),
         cpu_seconds_(cpu_seconds_for(original.model()) * 10),
         checker_(original, candidate, options_, {.other_float_dtypes = is_recast}, cpu_seconds_),
-        sampler_(checker_.ports(), options_.seed),
+        sampler_(candidate.target().is_by_value ? original.with_own_dtypes(checker_.ports()) : checker_.ports(),
+                 options_.seed),
         samples_(original, [this](const Recipe& recipe) { return sampler_.draw(recipe); }),
         branches_(candidate.model(), cpu_seconds_) {
     if (original.is_standard()) original_branches_.emplace(original.model(), cpu_seconds_);
@@ -55,11 +57,12 @@ class Verifier {
     if (const std::string missing = checker_.missing_evidence(); !missing.empty())
       give_up("{}. Give real inputs with --data FILE.npz, or --atol if zeros are right.", missing);
     if (options_.is_lossy()) return measured();
-    return {Outcome::same,
-            fmt::format("Verified: the outputs agree with the original, run in {}, on {} set{} of inputs; the largest "
-                        "difference is {:.1e}.",
-                        original_.runtime(), checked_, checked_ == 1 ? "" : "s", checker_.largest_error()),
-            gaps()};
+    return {
+        Outcome::same,
+        fmt::format("Verified: the outputs{} agree with the original, run in {}, on {} set{} of inputs; the largest "
+                    "difference is {:.1e}.",
+                    in_runtime(), original_.runtime(), checked_, checked_ == 1 ? "" : "s", checker_.largest_error()),
+        gaps()};
   } catch (const Verdict& verdict) {
     return {verdict.outcome, verdict.summary, {}, verdict.mismatch};
   }
@@ -70,10 +73,15 @@ class Verifier {
     if (original_.is_standard())
       costs = layer_costs(original_.model(), candidate_.model(), samples_.accepted().front().inputs, cpu_seconds_);
     Verification result = judge_similarity(checker_.similarity(), std::move(costs), options_,
-                                           fmt::format("on {} set{} of {}inputs", checked_, checked_ == 1 ? "" : "s",
-                                                       options_.data.empty() ? "made-up " : ""));
+                                           fmt::format("on {} set{} of {}inputs{}", checked_, checked_ == 1 ? "" : "s",
+                                                       options_.data.empty() ? "made-up " : "", in_runtime()));
     result.gaps = gaps();
     return result;
+  }
+
+  std::string in_runtime() const {
+    const std::shared_ptr<Runtime>& runtime = candidate_.target().runtime;
+    return runtime ? " in " + runtime->title() : "";
   }
 
   void try_given_inputs() {
@@ -172,9 +180,19 @@ class Verifier {
     if (failure->kind == Failure::Kind::random_reference)
       give_up(
           "the original gives other results each time it runs. If it has dropout, save it again after calling eval().");
+    if (failure->is_runtime_fault) explain_runtime_fault(sample, *failure);
     if (failure->kind == Failure::Kind::error && candidate_.may_lack_kernels())
       give_up("it has operators that are not standard ONNX, and {}", failure->text);
     explain(sample, *failure);
+  }
+
+  [[noreturn]] void explain_runtime_fault(const Sample& sample, const Failure& failure) const {
+    const RuntimeFault fault = reduce_runtime_fault(candidate_, checker_.feed_for(sample.inputs), checker_.comparison(),
+                                                    options_, {original_.path(), candidate_.path()});
+    throw Verdict{Outcome::different,
+                  fmt::format("The results differ{}: {}.\nThe inputs were {}.\n{}", in_runtime(), failure.text,
+                              describe(sample.inputs), fault.text),
+                  fault.mismatch};
   }
 
   [[noreturn]] void explain(const Sample& sample, const Failure& failure) const {

@@ -17,6 +17,7 @@ Verification compare_with_original(const std::string& original, const verificati
         Verification::Outcome::not_verified,
         fmt::format("The model is not verified: the original cannot be read without the repairs. {}", error.what())};
   }
+  reference->declare_inputs(settings.inputs);
   return compare_runs(*reference, converted, settings, settings.widens_floats);
 }
 

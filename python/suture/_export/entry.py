@@ -12,7 +12,7 @@ from warnings import warn
 
 import torch
 
-from suture import UsageError
+from suture import UsageError, _core
 from suture._export import options, programs
 from suture._export.capture import Capturer
 from suture._export.dependence import Source
@@ -28,6 +28,7 @@ from suture._export.subject import Subject, unwrapped
 from suture._export.symbolic import EXPORT_CODE, check_export_code, unused_symbolics
 from suture._export.verification import Samples, Verifier
 from suture._model import listed
+from suture._paths import native_path
 from suture._rules import native_rules
 
 
@@ -59,6 +60,7 @@ def export(
     verify: bool = True,
     rtol: float | None = None,
     atol: float | None = None,
+    runner: str | os.PathLike[str] | None = None,
     capture: str | None = None,
     rules: Any = (),
     keep_placeholders: bool = False,
@@ -69,8 +71,8 @@ def export(
 
     The model is captured with `torch.export`, or else by scripting or tracing; `capture` may ask for one of "export",
     "script" and "trace". `rules` are your own lowerings, and `target` is the runtime that the result is for.
-    Unless `verify` is false, the result is compared with the
-    live model, at other sizes of the dynamic axes too, within `rtol` and `atol`.
+    Unless `verify` is false, the result is compared with the live model, at other sizes of the dynamic axes too, within
+    `rtol` and `atol`. The program `runner` runs it if there is one, and else the target's runtime if that is installed.
 
     Raises MismatchError if no capture gives the model's results, and ModelError if none can be converted; nothing is
     written then. The message names what may be stated in `assume`, such as a line whose value is fixed. What is not
@@ -89,6 +91,10 @@ def export(
         # A live model is captured in the mode that it is to be exported in. Only a program leaves that open.
         "assume": assumed if isinstance(model, torch.export.ExportedProgram) else assumed | {"training"},
     }
+    checking = _core.VerifyOptions()
+    checking.rtol, checking.atol = rtol, atol
+    if verify:
+        checking.target, checking.runner = native_path(target or ""), native_path(runner or "")
     native_rules(conversion["rules"])  # A mistake in them is raised before the model is captured.
     given_inputs, given_outputs = options.names(input_names, "input_names"), options.names(output_names, "output_names")
 
@@ -121,7 +127,7 @@ def export(
 
         def searched(subject: Subject) -> tuple[Search, Attempt | None]:
             interface = _interface(subject, program, given_outputs, dynamic_axes, dynamic_shapes, warnings)
-            samples = Samples(subject, interface.symbols, rtol, atol)
+            samples = Samples(subject, interface.symbols, checking)
             verifier = Verifier(samples) if verify else None
             search = Search(interface, samples, verifier, conversion, history, has_export_code)
             capturer = Capturer(subject, interface.symbols, assumed, folder, search.infer_sizes)

@@ -11,6 +11,7 @@ import torch
 import suture
 from suture import _core
 from suture._arrays import dtype_name
+from suture._export.diagnostics import MismatchError
 from suture._export.guards import Guard
 from suture._export.subject import Sample, Subject, buffers_of
 from suture._export.symbols import Axis, Sizes, Symbols
@@ -99,10 +100,9 @@ class LiveModel:
 class Samples:
     """The inputs that the model is known to accept. Each is run once, and then serves every capture."""
 
-    def __init__(self, subject: Subject, symbols: Symbols, rtol: float | None, atol: float | None):
+    def __init__(self, subject: Subject, symbols: Symbols, options: _core.VerifyOptions):
         self.subject, self.symbols = subject, symbols
-        example, options = subject.example, _core.VerifyOptions()
-        options.rtol, options.atol = rtol, atol
+        example = subject.example
         self._accepted = [example]
         self.engine = _core.LiveVerifier(
             LiveModel(subject),
@@ -196,6 +196,9 @@ class Verifier:
             Fault(sample := accepted[each.index], f"on {self._describe(sample)} {each.text}", each.is_error)
             for each in found.failed
         ]
+        # The capture is right, so another one would not help.
+        if found.failed and found.failed[-1].is_runtime_fault:
+            raise MismatchError(f"in the target's runtime, {faults[-1].text}\nNothing was written.")
         passed = [accepted[index] for index in found.passed]
         return Verdict(passed, faults, found.gaps, not found.is_random, found.proves_values and not is_widened)
 
