@@ -74,6 +74,7 @@ class Parser : language::TokenStream {
         {"fixed_sizes", [](Parser& p) { p.target_->fixed_sizes = p.flag(); }},
         {"local_functions", [](Parser& p) { p.target_->local_functions = p.flag(); }},
         {"widens_float16", [](Parser& p) { p.target_->widens_float16 = p.flag(); }},
+        {"private_buffers", [](Parser& p) { p.target_->private_buffers = p.flag(); }},
         {"max_rank", [](Parser& p) { p.target_->max_rank = p.integer(1, max_number); }},
         {"dtypes", [](Parser& p) { p.target_->dtypes = p.several(&Parser::dtype); }},
         {"operator", [](Parser& p) { p.kernel(); }},

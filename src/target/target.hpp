@@ -90,9 +90,17 @@ struct Target {
   bool fixed_sizes = false;
   bool local_functions = false;
   bool widens_float16 = false;
+  bool empty_tensors = true;
+  bool private_constants = false;
+  bool private_buffers = false;
+  std::size_t min_rank = 0;
   std::optional<std::size_t> max_rank;
+  /// 0 if its floats have infinities.
+  double largest_float = 0;
   /// Empty for all.
   std::vector<DType> dtypes;
+  /// For each dtype that it holds in one with fewer digits, that one.
+  std::map<DType, DType> stored_as;
 
   /// An operator that was removed has an entry without kernels.
   ByOperator<Kernel> kernels;
@@ -106,13 +114,16 @@ struct Target {
   const Target* reference = nullptr;
 
   bool has_dtype(DType dtype) const;
+  /// The dtype that holds the values of one that it lacks: that of `stored_as`, or one that holds them all. Otherwise
+  /// `dtype` itself.
+  DType stand_in(DType dtype) const;
   /// By the name that rules use: `If`, `com.microsoft::MatMulNBits`.
   bool has_operator(std::string_view operator_name) const;
   /// Whether the node is not standard ONNX, and the user has named a target that has its operator.
   bool has_vendor_operator(const Node& node) const;
 
   /// Whether the node would be valid, and would have a kernel, with these dtypes.
-  bool accepts(const Node& node, const Bindings& bindings) const;
+  bool accepts(const Node& node, const Bindings& given) const;
   /// `Conv on float64`, if the node is a standard one that the runtime cannot run. Unknown dtypes count as fine.
   std::optional<std::string> missing_kernel(const Node& node) const;
   /// The first reason why the node is illegal. Placeholders and constants are not judged.
