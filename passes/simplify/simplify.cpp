@@ -4,6 +4,7 @@
 #include "analysis/aliasing/aliases.hpp"
 #include "analysis/shapes/infer.hpp"
 #include "ir/dead_code.hpp"
+#include "passes/fuse/fuse.hpp"
 #include "passes/legalize/legalize.hpp"
 #include "passes/simplify/steps.hpp"
 #include "pipeline/pass.hpp"
@@ -37,7 +38,7 @@ class Simplifier {
 
   void run() {
     sweep();
-    if (!skip_.contains("keep_attention")) kept_ = fusable_attention(graph_);
+    if (!skip_.contains("keep_attention") && !fuses_attention(model_, context_)) kept_ = fusable_attention(graph_);
     step("constants", [&] { return gather_constants(graph_, kept_); });
     step("duplicate_weights", [&] { return merge_weights(graph_, UINT64_MAX); });
     budget_.growth = growth_budget(graph_);

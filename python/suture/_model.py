@@ -176,6 +176,7 @@ class Model(Graph):
         skip: Names = (),
         assume: Names = (),
         keep_placeholders: bool = False,
+        explain: bool = False,
         verify: bool = False,
         runner: Path | None = None,
     ) -> Report:
@@ -187,6 +188,7 @@ class Model(Graph):
             target,
             simplify=simplify,
             keep_placeholders=keep_placeholders,
+            explain=explain,
             verify=verify,
             runner=runner,
         )
@@ -206,13 +208,15 @@ class Model(Graph):
         rules: Rules = (),
         skip: Names = (),
         assume: Names = (),
+        explain: bool = False,
         verify: bool = False,
         runner: Path | None = None,
     ) -> Report:
         """Leaves fewer nodes with the same results. Rules declare the types of custom operators, which stay."""
         return report_of(
             self._native.simplify(
-                filled(_core.WriteOptions(), skip, assume, target, runner, verify=verify), native_rules(rules)
+                filled(_core.WriteOptions(), skip, assume, target, runner, explain=explain, verify=verify),
+                native_rules(rules),
             )
         )
 
@@ -421,12 +425,20 @@ def convert(
     skip: Names = (),
     assume: Names = (),
     keep_placeholders: bool = False,
+    explain: bool = False,
     verify: bool = False,
     runner: Path | None = None,
 ) -> Model:
     """Converts a TorchScript `.pt` or a `torch.export` `.pt2` file. Each of `inputs` is `NAME[:DTYPE[DIMS]]`."""
     options = filled(
-        _core.ExportOptions(), skip, assume, target, runner, keep_placeholders=keep_placeholders, verify=verify
+        _core.ExportOptions(),
+        skip,
+        assume,
+        target,
+        runner,
+        keep_placeholders=keep_placeholders,
+        explain=explain,
+        verify=verify,
     )
     options.inputs, options.output_names = listed(inputs), listed(output_names)
     options.opset, options.dtype = opset or 0, _arrays.dtype_name(dtype)

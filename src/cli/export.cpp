@@ -22,6 +22,7 @@ void add_export(Program& program) {
       .option("--keep-placeholders", options.keep_placeholders, "Write the model even if placeholders remain");
   add_rule_options(command, options);
   add_target_option(command, options.target);
+  command.option("--explain", options.explain, "Say why an attention or a normalization did not fuse");
   add_write_options(command, options);
   command.runs([] { return files.print(export_model(files.source, files.destination, options)); });
 }

@@ -36,6 +36,7 @@ void add_fix(Program& program) {
   add_assume_opset(command, options.assumed_opset);
   add_rule_options(command, options);
   add_target_option(command, options.target);
+  command.option("--explain", options.explain, "Say why an attention or a normalization did not fuse");
   add_write_options(command, options, ". Or the external weights, a file or a folder, if they are elsewhere");
   command.runs([] {
     set_weights_apart(options);

@@ -17,6 +17,7 @@ void add_simplify(Program& program) {
   command.option("--rules", options.rule_files, "Rules that tell the types of custom operators; may be repeated",
                  "FILE");
   add_target_option(command, options.target);
+  command.option("--explain", options.explain, "Say why an attention or a normalization did not fuse");
   add_write_options(command, options);
   command.runs([] {
     const SimplifyReport report = simplify(files.source, files.destination, options);

@@ -29,6 +29,7 @@ Command export_command(const ExportOptions& options, const RuleSet& rules) {
                     {"widen", widens},
                     "legalize",
                     {"simplify", options.simplify},
+                    {"fuse", options.simplify},
                     "rewrite",
                     "retarget",
                     "validate",

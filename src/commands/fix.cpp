@@ -24,6 +24,7 @@ Command fix_command(const FixOptions& options, const RuleSet& rules) {
                     "inline",
                     "legalize",
                     {"simplify", options.simplify},
+                    {"fuse", options.simplify},
                     "rewrite",
                     "retarget",
                     "declare_outputs",

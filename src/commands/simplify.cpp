@@ -13,6 +13,7 @@ Command simplify_command(const WriteOptions& options, const RuleSet& rules) {
                     {"lower", has_target},
                     {"legalize", has_target},
                     "simplify",
+                    "fuse",
                     "retarget",
                     "validate",
                     "ir_version",

@@ -9,6 +9,8 @@ import judge
 from judge import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+# test_generation.py runs this one, on small models in place of those that it downloads.
+DOWNLOADING = ROOT / "docs" / "cookbook-generation.md"
 pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -17,7 +19,8 @@ def test_commands(page, tmp_path):
 
 
 def test_python(page, tmp_path):
-    doc_pages.run_python(page, tmp_path)
+    if page != DOWNLOADING:
+        doc_pages.run_python(page, tmp_path)
 
 
 def test_rules(page, tmp_path):
