@@ -52,6 +52,12 @@ void bind_handles(nb::module_& module) {
   nb::class_<Value, Handle> value(module, "Value");
   nb::class_<Node, Handle> node(module, "Node");
   nb::class_<Graph, Handle> graph(module, "Graph");
+  nb::class_<graph::Occurrence>(module, "Occurrence")
+      .def_ro("nodes", &graph::Occurrence::nodes, nb::rv_policy::copy)
+      .def_ro("values", &graph::Occurrence::values, nb::rv_policy::copy);
+  nb::class_<graph::AttributeReference>(module, "AttributeReference")
+      .def(nb::init<std::string>())
+      .def_ro("name", &graph::AttributeReference::name);
 
   value.def("name", &Value::name)
       .def("set_name", &Value::set_name)
@@ -79,6 +85,7 @@ void bind_handles(nb::module_& module) {
            [](const Node& self, Text name, const graph::Attribute& to) { self.set_attribute(name, to); })
       .def("remove_attribute", [](const Node& self, Text name) { self.remove_attribute(name); })
       .def("subgraphs", &Node::subgraphs)
+      .def("function", &Node::function)
       .def("add_subgraph", &Node::add_subgraph)
       .def("graph", &Node::graph)
       .def("remove", &Node::remove);
@@ -89,6 +96,9 @@ void bind_handles(nb::module_& module) {
       .def("outputs", &Graph::outputs)
       .def("initializers", &Graph::initializers)
       .def("owner", &Graph::owner)
+      .def("value", [](const Graph& self, Text name) { return self.value(name); })
+      .def("node", [](const Graph& self, Text name) { return self.node(name); })
+      .def("match", [](const Graph& self, Text pattern) { return self.match(pattern); })
       .def("add_input", nb::overload_cast<Text, const graph::Type&>(&Graph::add_input, nb::const_))
       .def("add_input", nb::overload_cast<const Value&>(&Graph::add_input, nb::const_))
       .def("remove_input", &Graph::remove_input)

@@ -57,9 +57,6 @@ void bind_session(nb::module_& module) {
 // Every call keeps the interpreter's lock, which is what lets threads share a model.
 void bind_model(nb::module_& module) {
   bind_options(module);
-  nb::class_<graph::Occurrence>(module, "Occurrence")
-      .def_ro("nodes", &graph::Occurrence::nodes, nb::rv_policy::copy)
-      .def_ro("values", &graph::Occurrence::values, nb::rv_policy::copy);
   nb::class_<Model, graph::Graph>(module, "Model")
       .def(nb::init<int>())
       .def_static("load", &Model::load)
@@ -86,9 +83,8 @@ void bind_model(nb::module_& module) {
       .def("set_opset", &Model::set_opset)
       .def("metadata", &Model::metadata)
       .def("set_metadata", &Model::set_metadata)
-      .def("value", [](const Model& self, Text name) { return self.value(name); })
-      .def("node", [](const Model& self, Text name) { return self.node(name); })
-      .def("match", [](const Model& self, Text pattern) { return self.match(pattern); })
+      .def("functions", &Model::functions)
+      .def("add_function", [](const Model& self, Text name) { return self.add_function(name); })
       .def("check", &Model::check)
       .def("fix", &Model::fix)
       .def("infer", &Model::infer)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from suture import _core, _torch
 from suture._errors import Decline, Error, FileError, ModelError, StaleHandleError, UsageError
 from suture._files import check, diff, draw, verify
-from suture._graph import Graph, Node, Value
-from suture._model import Match, Model, Port, Session, convert, load
+from suture._graph import AttributeReference, Graph, Match, Node, Value
+from suture._model import Model, Port, Session, convert, load
 from suture._reports import (
     Difference,
     Fault,
@@ -28,6 +28,7 @@ _core.set_own_python(sys.executable)
 
 __version__: str = _core.version
 __all__ = [
+    "AttributeReference",
     "Builder",
     "Decline",
     "Difference",

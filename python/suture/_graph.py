@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, MutableMapping, MutableSequence, Sequence
+from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, NoReturn, TypeAlias
 
@@ -15,6 +16,13 @@ from suture._errors import UsageError
 from suture._views import DictView, ListView
 
 Input: TypeAlias = "Value | ArrayLike | None"
+
+
+@dataclass(frozen=True)
+class AttributeReference:
+    """In the body of a function, stands for the attribute of this name that each call has."""
+
+    name: str
 
 
 class Handle:
@@ -181,6 +189,12 @@ class Node(_Member):
         """The branches or the body, by the names of their attributes."""
         return MappingProxyType({name: Graph(each) for name, each in self._native.subgraphs().items()})
 
+    @property
+    def function(self) -> Graph | None:
+        """The body of the local function that it calls."""
+        native = self._native.function()
+        return None if native is None else Graph(native)
+
     def add_subgraph(self, name: str) -> Graph:
         """Adds an empty one, whose nodes may read the values of the graphs around it."""
         return Graph(self._native.add_subgraph(name))
@@ -196,6 +210,8 @@ class Node(_Member):
         value = self._native.attribute(name)
         if isinstance(value, _core.Tensor):
             return _arrays.array_of(value)
+        if isinstance(value, _core.AttributeReference):
+            return AttributeReference(value.name)
         return value
 
     def _set_attribute(self, name: str, value: Any) -> None:
@@ -209,8 +225,20 @@ class Node(_Member):
         return f"{self.name!r}: {self.op}({inputs}) -> {', '.join(repr(each.name) for each in self.outputs)}"
 
 
+@dataclass(frozen=True)
+class Match:
+    """Where a pattern was found. `match["x"]` is the value that its variable `x` stands for."""
+
+    nodes: tuple[Node, ...]
+    """The roots first."""
+    values: Mapping[str, Value]
+
+    def __getitem__(self, variable: str) -> Value:
+        return self.values[variable]
+
+
 class Graph(Handle):
-    """A model's own graph, a branch, or the body of a loop."""
+    """A model's own graph, a branch, or the body of a loop or of a function."""
 
     __slots__ = ()
     _native: _core.Graph
@@ -245,6 +273,21 @@ class Graph(Handle):
         """The node that holds it."""
         native = self._native.owner()
         return None if native is None else Node(native)
+
+    def value(self, name: str) -> Value:
+        """In subgraphs too. An unknown name raises with the nearest one."""
+        return Value(self._native.value(name))
+
+    def node(self, name: str) -> Node:
+        """In subgraphs too. An unknown name raises with the nearest one."""
+        return Node(self._native.node(name))
+
+    def match(self, pattern: str) -> list[Match]:
+        """Finds what stands before `=>` in the rule language, once at each root where it matches."""
+        return [
+            Match(tuple(map(Node, found.nodes)), {name: Value(each) for name, each in found.values.items()})
+            for found in self._native.match(pattern)
+        ]
 
     def add_input(self, name: str | Value, dtype: Any = None, shape: Sequence[Size] | None = None) -> Value:
         """Given a weight in place of a name, makes that an input which it is the default of."""
@@ -313,6 +356,8 @@ def _native_inputs(graph: _core.Graph, op: str, inputs: list[Any]) -> list[_core
 def _native_attribute(value: Any) -> Any:
     if isinstance(value, np.dtype | type):
         return _arrays.dtype_name(value)
+    if isinstance(value, AttributeReference):
+        return _core.AttributeReference(value.name)
     if isinstance(value, np.ndarray):
         return _arrays.tensor_of(value)
     if isinstance(value, list | tuple):

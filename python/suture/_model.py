@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
-from dataclasses import dataclass
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -50,18 +50,6 @@ def filled(
 
 def read_options(data_path: Path | None, assume_opset: int | None) -> _core.ReadOptions:
     return _core.ReadOptions(native_path(data_path or ""), assume_opset or 0)
-
-
-@dataclass(frozen=True)
-class Match:
-    """Where a pattern was found. `match["x"]` is the value that its variable `x` stands for."""
-
-    nodes: tuple[Node, ...]
-    """The roots first."""
-    values: Mapping[str, Value]
-
-    def __getitem__(self, variable: str) -> Value:
-        return self.values[variable]
 
 
 class Model(Graph):
@@ -142,20 +130,14 @@ class Model(Graph):
 
         return DictView(read, lambda key: read().get(key), put)
 
-    def value(self, name: str) -> Value:
-        """In subgraphs too. An unknown name raises with the nearest one."""
-        return Value(self._native.value(name))
+    @property
+    def functions(self) -> Mapping[str, Graph]:
+        """The bodies of the local functions, by names such as `my::Block`. An edit of one changes every call."""
+        return MappingProxyType({name: Graph(each) for name, each in self._native.functions().items()})
 
-    def node(self, name: str) -> Node:
-        """In subgraphs too. An unknown name raises with the nearest one."""
-        return Node(self._native.node(name))
-
-    def match(self, pattern: str) -> list[Match]:
-        """Finds what stands before `=>` in the rule language, once at each root where it matches."""
-        return [
-            Match(tuple(map(Node, found.nodes)), {name: Value(each) for name, each in found.values.items()})
-            for found in self._native.match(pattern)
-        ]
+    def add_function(self, name: str) -> Graph:
+        """Adds an empty one, which `add_node` then calls by its name."""
+        return Graph(self._native.add_function(name))
 
     def run(self, inputs: Mapping[str, ArrayLike] | Sequence[ArrayLike]) -> list[Array]:
         """Runs it once in ONNX Runtime; a Session does so many times."""

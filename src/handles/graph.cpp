@@ -2,6 +2,7 @@
 #include <unordered_map>
 
 #include "diagnostics/faults.hpp"
+#include "handles/functions.hpp"
 #include "handles/links.hpp"
 #include "handles/operators.hpp"
 #include "handles/state.hpp"
@@ -67,12 +68,28 @@ std::optional<Node> Graph::owner() const {
   return node != nullptr ? std::optional(state.handle(*node)) : std::nullopt;
 }
 
+Value Graph::value(std::string_view name) const {
+  State& state = State::of(*this);
+  ir::Graph& graph = state[*this];
+  ir::Value& found = state.names(graph).value(name);
+  if (!graph.encloses(found.graph())) fail(Status::usage, "{:?} is in {}", name, place_of(found.graph()));
+  return state.handle(found);
+}
+
+Node Graph::node(std::string_view name) const {
+  State& state = State::of(*this);
+  ir::Graph& graph = state[*this];
+  ir::Node& found = state.names(graph).node(name);
+  if (!graph.encloses(found.graph())) fail(Status::usage, "{:?} is in {}", name, place_of(found.graph()));
+  return state.handle(found);
+}
+
 Value Graph::add_input(const std::string& name, const Type& type) const {
   State& state = State::to_retype(*this);
   ir::Graph& graph = state[*this];
-  state.names().require_free(name);
+  state.names(graph).require_free(name);
   ir::Value& input = graph.add_input(name, detail::to_ir(type));
-  state.names().give(input, name);
+  state.names(graph).give(input, name);
   state.types().touch(graph.exit());
   return state.handle(input);
 }
@@ -81,7 +98,7 @@ void Graph::add_input(const Value& weight) const {
   State& state = State::to_retype(*this);
   ir::Graph& graph = state[*this];
   ir::Value& value = state[weight];
-  if (value.initializer() == nullptr || &value.graph() != &graph || graph.owner() != nullptr)
+  if (value.initializer() == nullptr || &value.graph() != &graph || &graph != state.model().graph.get())
     fail(Status::usage, "{} is no weight of the main graph, so it cannot become an input", value.name);
   if (!value.is_graph_input()) graph.insert_input(graph.inputs().size(), value);
   state.types().touch_users(value);
@@ -97,7 +114,13 @@ void Graph::remove_input(const Value& input) const {
     fail(Status::usage, "the input {} cannot be removed: it is read by {}. Replace its uses first.", value.name,
          place_of(*value.uses().front().user));
   }
-  graph.remove_input(found - graph.inputs().begin());
+  const std::ptrdiff_t position = found - graph.inputs().begin();
+  for (ir::Node* call : detail::calls_of(state.model(), graph)) {
+    std::vector<ir::Value*> arguments(call->inputs().begin(), call->inputs().end());
+    if (position < std::ssize(arguments)) arguments.erase(arguments.begin() + position);
+    call->set_inputs(std::move(arguments));
+  }
+  graph.remove_input(position);
   state.types().touch_users(value);
   state.types().touch(graph.exit());
 }
@@ -105,7 +128,7 @@ void Graph::remove_input(const Value& input) const {
 Value Graph::add_initializer(const Tensor& tensor, const std::string& name) const {
   State& state = State::to_edit(*this);
   ir::Graph& graph = state[*this];
-  detail::Names& names = state.names();
+  detail::Names& names = state.names(graph);
   if (!name.empty()) names.require_free(name);
   ir::Value& weight = graph.add_initializer("", detail::Elements::of(tensor));
   names.give(weight, name.empty() ? names.invent("constant") : name);
@@ -116,21 +139,24 @@ Node Graph::add_node(std::string_view op, const Inputs& inputs, const Attributes
                      std::optional<std::size_t> output_count) const {
   State& state = State::to_retype(*this);
   ir::Graph& graph = state[*this];
-  const Signature& signature = detail::signature_named(state.model(), op);
+  const Signature& signature = detail::signature_named(state.model(), graph, op);
   if (output_count == 0 || output_count > detail::most_links)
     fail(Status::usage, "no node has {} results", *output_count);
   std::vector<ir::Attribute> fitted;
   for (const auto& [name, value] : attributes)
-    fitted.push_back({name, detail::fitted_attribute(signature, name, value)});
+    fitted.push_back({name, detail::fitted_attribute(state.model(), graph, signature, name, value)});
   std::vector<ir::Value*> values;
   for (const std::optional<Value>& input : inputs) {
     values.push_back(input ? &state[*input] : nullptr);
     if (input) detail::make_available(*values.back(), graph.exit());
   }
 
-  detail::Names& names = state.names();
+  detail::Names& names = state.names(graph);
   ir::Node& node = graph.append(signature, std::move(values), output_count.value_or(required_results(signature)));
   node.attributes = std::move(fitted);
+  if (const Function* called = state.model().function_called_by(node); called != nullptr && !output_count) {
+    while (node.outputs().size() < called->body->outputs().size()) node.add_output();
+  }
   for (ir::Value* output : node.outputs()) names.give(*output, names.invent(signature.op_type));
   require_fit(node);
   if (node.is("Constant")) normalize_constant(node);
@@ -141,6 +167,11 @@ Node Graph::add_node(std::string_view op, const Inputs& inputs, const Attributes
 void Graph::set_outputs(const std::vector<Value>& values) const {
   State& state = State::to_retype(*this);
   ir::Graph& graph = state[*this];
+  for (const ir::Node* call : detail::calls_of(state.model(), graph)) {
+    if (call->outputs().size() > values.size() && values.size() < graph.outputs().size())
+      fail(Status::usage, "{} takes {} results of this function. Replace that call first.", place_of(*call),
+           call->outputs().size());
+  }
   std::vector<ir::Value*> outputs;
   for (const Value& value : values) detail::make_available(*outputs.emplace_back(&state[value]), graph.exit());
 
@@ -149,7 +180,7 @@ void Graph::set_outputs(const std::vector<Value>& values) const {
     slots.emplace(output, graph.output_slot(index++));
   while (!graph.outputs().empty()) graph.remove_output(graph.outputs().size() - 1);
   for (ir::Value* output : outputs) {
-    if (output->name.empty()) state.names().give(*output, state.names().invent("output"));
+    if (output->name.empty()) state.names(graph).give(*output, state.names(graph).invent("output"));
     graph.add_output(*output, output->name);
     if (slots.contains(output)) graph.output_slot(graph.outputs().size() - 1) = slots.at(output);
   }

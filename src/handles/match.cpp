@@ -1,11 +1,12 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "handles/functions.hpp"
 #include "handles/reporting.hpp"
 #include "handles/validity.hpp"
 #include "rewrite/drivers/greedy.hpp"
 #include "rewrite/language/text_rule.hpp"
-#include "suture/graph/model.hpp"
+#include "suture/graph/handles.hpp"
 
 namespace suture::graph {
 namespace {
@@ -15,8 +16,8 @@ using detail::State;
 /// Maps the parts of a copy of the model to handles of the original.
 class Originals {
  public:
-  Originals(State& state, ir::Graph& copy) : state_(&state) {
-    const auto parts = detail::parts_of(*state.model().graph);
+  Originals(State& state, const ir::Model& copy) : state_(&state) {
+    const auto parts = detail::parts_of(state.model());
     for (std::size_t index = 0; const detail::Part& copied : detail::parts_of(copy))
       parts_.emplace(copied, parts[index++]);
   }
@@ -26,6 +27,19 @@ class Originals {
   auto operator[](Kind* copy) const {
     const auto found = parts_.find(copy);
     return found != parts_.end() ? std::optional(state_->handle(*std::get<Kind*>(found->second))) : std::nullopt;
+  }
+
+  /// The copy of a graph. The values in a function get their types, which a body does not hold, for guards to read.
+  ir::Graph& copy_of(ir::Graph& graph) const {
+    const bool is_in_function = detail::function_around(state_->model(), graph) != nullptr;
+    ir::Graph* found = nullptr;
+    for (const auto& [copy, original] : parts_) {
+      if (original == detail::Part(&graph)) found = std::get<ir::Graph*>(copy);
+      ir::Value* const* value = std::get_if<ir::Value*>(&original);
+      if (is_in_function && value != nullptr && &detail::outermost((*value)->graph()) == &detail::outermost(graph))
+        std::get<ir::Value*>(copy)->type = state_->types().inferred(**value);
+    }
+    return *found;
   }
 
  private:
@@ -48,7 +62,7 @@ Occurrence occurrence_of(const language::Match& found, const Originals& original
 
 }  // namespace
 
-std::vector<Occurrence> Model::match(std::string_view pattern) const {
+std::vector<Occurrence> Graph::match(std::string_view pattern) const {
   State& state = State::of(*this);
   Report report;
   return detail::reporting(report, [&] {
@@ -56,7 +70,7 @@ std::vector<Occurrence> Model::match(std::string_view pattern) const {
     // Guards may build nodes, so they get a copy.
     const ir::Model copy = state.copy();
     if (state.is_edited) detail::require_well_formed(copy, report);
-    const Originals originals(state, *copy.graph);
+    const Originals originals(state, copy);
     std::vector<Occurrence> occurrences;
     std::unordered_set<const ir::Node*> roots;
     const auto record = [&](const language::Match& found) {
@@ -66,7 +80,7 @@ std::vector<Occurrence> Model::match(std::string_view pattern) const {
     RuleSet rules;
     for (Rule& rule : language::compile_pattern(pattern, "pattern", record)) rules.add(std::move(rule));
     const int opset = copy.opset();
-    rewrite_greedily(*copy.graph, rules, {.context = {.target_opset = opset}}, report);
+    rewrite_greedily(originals.copy_of(state[*this]), rules, {.context = {.target_opset = opset}}, report);
     return occurrences;
   });
 }

@@ -125,14 +125,4 @@ void Model::set_metadata(const std::map<std::string, std::string>& metadata) con
   State::to_edit(*this).model().annotations.metadata.assign(metadata.begin(), metadata.end());
 }
 
-Value Model::value(std::string_view name) const {
-  State& state = State::of(*this);
-  return state.handle(state.names().value(name));
-}
-
-Node Model::node(std::string_view name) const {
-  State& state = State::of(*this);
-  return state.handle(state.names().node(name));
-}
-
 }  // namespace suture::graph

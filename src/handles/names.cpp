@@ -44,6 +44,10 @@ void settle_names(ir::Model& model) {
   GraphNames names(main, GraphNames::Role::main, nullptr, false);
   Renamings renamings;
   collect(main, names, renamings);
+  for (const Function& function : model.functions) {
+    GraphNames own(*function.body, GraphNames::Role::function, nullptr, false);
+    collect(*function.body, own, renamings);
+  }
   std::vector<std::string> output_names;
   for (const GraphNames::Output& output : names.outputs()) output_names.emplace_back(output.name);
   for (auto& [value, name] : renamings) value->name = std::move(name);

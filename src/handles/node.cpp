@@ -28,7 +28,7 @@ std::string Node::op() const { return State::of(*this)[*this].signature().name; 
 void Node::set_op(std::string_view op) const {
   State& state = State::to_retype(*this);
   ir::Node& node = state[*this];
-  const Signature& signature = detail::signature_named(state.model(), op);
+  const Signature& signature = detail::signature_named(state.model(), node.graph(), op);
   // The results of a custom operator keep their old types as declarations, so those types are inferred first.
   for (const ir::Value* output : node.outputs()) state.types().of(*output);
   for (ir::Value* output : node.outputs()) output->type.contents.reset();
@@ -96,7 +96,7 @@ void Node::set_attribute(std::string_view name, const Attribute& value) const {
   State& state = State::to_retype(*this);
   ir::Node& node = state[*this];
   if (node.subgraph(name) != nullptr) fail(Status::usage, "the {} of {} is a graph", name, place_of(node));
-  AttributeValue fitted = detail::fitted_attribute(node.signature(), name, value);
+  AttributeValue fitted = detail::fitted_attribute(state.model(), node.graph(), node.signature(), name, value);
   // A Constant has one attribute, whichever it is.
   if (node.is("Constant")) node.attributes.clear();
   node.set_attribute(name, std::move(fitted));

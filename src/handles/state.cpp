@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "handles/functions.hpp"
 #include "handles/links.hpp"
+#include "ir/bodies.hpp"
 #include "ir/clone.hpp"
 #include "ir/destruction_watch.hpp"
 #include "support/fail.hpp"
@@ -34,13 +36,13 @@ class Locking {
 
 }  // namespace
 
-std::vector<Part> parts_of(ir::Graph& main) {
+std::vector<Part> parts_of(const ir::Model& model) {
   std::vector<Part> parts;
   const auto add = [&](std::span<ir::Value* const> values, const auto& is_wanted) {
     std::ranges::copy_if(values, std::back_inserter(parts), is_wanted);
   };
   const auto is_undefined = [](const ir::Value* value) { return value && !value->producer() && !value->constant(); };
-  walk_graphs(main, [&](ir::Graph& graph) {
+  const auto add_graph = [&](ir::Graph& graph) {
     parts.emplace_back(&graph);
     add(graph.inputs(), std::identity());
     add(graph.initializers(), std::not_fn(&ir::Value::is_graph_input));
@@ -49,7 +51,8 @@ std::vector<Part> parts_of(ir::Graph& main) {
       add(node.inputs(), is_undefined);
       add(node.outputs(), std::identity());
     }
-  });
+  };
+  for (ir::Graph* body : bodies_of(model)) walk_graphs(*body, add_graph);
   return parts;
 }
 
@@ -97,7 +100,10 @@ ir::Type State::with_named_sizes(const ir::Value& value, ir::Type type) const {
   return type;
 }
 
-Names& State::names() { return names_ ? *names_ : names_.emplace(*model_.graph); }
+Names& State::names(ir::Graph& graph) {
+  ir::Graph& body = outermost(graph);
+  return names_.try_emplace(&body, body).first->second;
+}
 
 bool State::is_alive(std::size_t id) const {
   return std::visit([](const auto* part) { return part != nullptr && is_present(*part); }, parts_[id]);
@@ -154,8 +160,8 @@ void State::transform(const std::function<void(ir::Model&)>& pass) {
   ir::Model draft = copy();
   // Every part is tracked, not only those with handles, since a rule's function may take new handles to the model.
   boost::unordered_flat_map<const void*, const void*> originals;
-  const std::vector<Part> before = parts_of(*model_.graph);
-  for (std::size_t index = 0; const Part& copied : parts_of(*draft.graph))
+  const std::vector<Part> before = parts_of(model_);
+  for (std::size_t index = 0; const Part& copied : parts_of(draft))
     originals.emplace(address_of(copied), address_of(before[index++]));
   {
     const Locking locking(lock_, "while a pass runs on it");
@@ -167,7 +173,7 @@ void State::transform(const std::function<void(ir::Model&)>& pass) {
   originals[draft.graph.get()] = model_.graph.get();
   const auto old_ids = std::move(ids_);
   forget_all();
-  for (const Part& part : parts_of(*draft.graph)) {
+  for (const Part& part : parts_of(draft)) {
     const auto original = originals.find(address_of(part));
     const auto id = original == originals.end() ? old_ids.end() : old_ids.find(original->second);
     if (id == old_ids.end() || address_of(parts_[id->second]) != nullptr) continue;
@@ -176,7 +182,7 @@ void State::transform(const std::function<void(ir::Model&)>& pass) {
   }
   model_ = std::move(draft);
   types_ = Types(model_, Types::Source::inference);
-  names_.reset();
+  names_.clear();
   shared_.clear();
 }
 

@@ -2,8 +2,8 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <functional>
+#include <map>
 #include <memory>
-#include <optional>
 #include <set>
 #include <variant>
 
@@ -16,8 +16,8 @@ namespace suture::graph::detail {
 
 using Part = std::variant<ir::Graph*, ir::Node*, ir::Value*>;
 
-/// The graphs, nodes and values of a graph, some more than once. A clone lists their copies in the same order.
-std::vector<Part> parts_of(ir::Graph& main);
+/// The graphs, nodes and values of a model, some more than once. A clone lists their copies in the same order.
+std::vector<Part> parts_of(const ir::Model& model);
 
 /// A model that a script holds, and what its handles stand for. A handle is a number in a table, so that it can follow
 /// its part through a pass, or be found stale. Edits free nothing; only passes do.
@@ -48,7 +48,8 @@ class State : public std::enable_shared_from_this<State> {
 
   ir::Model& model() { return model_; }
   Types& types() { return types_; }
-  Names& names();
+  /// Those of the main graph or the function that `graph` is part of.
+  Names& names(ir::Graph& graph);
   /// `type` is that of `value`.
   ir::Type with_named_sizes(const ir::Value& value, ir::Type type) const;
 
@@ -88,7 +89,7 @@ class State : public std::enable_shared_from_this<State> {
 
   ir::Model model_;
   Types types_;
-  std::optional<Names> names_;
+  std::map<const ir::Graph*, Names> names_;
   std::string_view lock_;
   /// By the number of the handle; null once it is stale.
   std::vector<Part> parts_;

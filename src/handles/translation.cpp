@@ -51,6 +51,8 @@ std::optional<Attribute> to_public(const AttributeValue& value) {
       []<class Held>(const Held& held) -> std::optional<Attribute> {
         if constexpr (std::is_same_v<Held, ir::Tensor>) {
           return to_public(held);
+        } else if constexpr (std::is_same_v<Held, ir::AttributeReference>) {
+          return AttributeReference{held.name};
         } else if constexpr (std::is_convertible_v<Held, Attribute>) {
           return held;
         } else {
@@ -65,6 +67,8 @@ AttributeValue to_ir(const Attribute& value) {
       []<class Held>(const Held& held) -> AttributeValue {
         if constexpr (std::is_same_v<Held, Tensor>) {
           return Elements::of(held);
+        } else if constexpr (std::is_same_v<Held, AttributeReference>) {
+          fail(Status::usage, "only a standard operator in a function can refer to the attribute {}", held.name);
         } else {
           return held;
         }

@@ -25,7 +25,7 @@ ir::Value& take_over_output(State& state, ir::Value& old, ir::Value& replacement
   const bool can_be_renamed = replacement.producer() != nullptr && !is_output_of(*state.model().graph, replacement);
   ir::Value& heir = can_be_renamed ? replacement : detail::passed_on(state.model(), replacement);
   if (!can_be_renamed) state.types().touch(*heir.producer());
-  detail::Names& names = state.names();
+  detail::Names& names = state.names(old.graph());
   std::string name = names.invent(old.name);
   // An input that was passed straight through keeps its name, and the output gets the new one.
   if (!old.is_graph_input()) {
@@ -46,11 +46,11 @@ void Value::set_name(const std::string& name) const {
   if (name == value.name) return;
   if (!value.producer() && !value.initializer() && !value.is_graph_input())
     fail(Status::usage, "{} is a sparse initializer, which cannot be renamed", value.name);
-  state.names().require_free(name);
+  state.names(value.graph()).require_free(name);
   for_each_slot(value, [&](OutputSlot& slot) {
     if (slot.name == value.name) slot.name = name;
   });
-  state.names().give(value, name);
+  state.names(value.graph()).give(value, name);
 }
 
 Type Value::type() const {
@@ -71,10 +71,10 @@ void Value::set_type(const Type& type) const {
     value.type = declared;
     state.types().touch_users(value);
   } else {
-    state.types().of(value);
-    if (!value.is_graph_output() || contradicts(declared, value.type)) {
+    const ir::Type inferred = state.types().inferred(value);
+    if (!value.is_graph_output() || contradicts(declared, inferred)) {
       fail(Status::usage, "{} is a {}, which follows from what it is computed from. Change that instead.", value.name,
-           value.type);
+           inferred);
     }
     for (const Dim size : declared.shape.value_or(suture::Shape{})) {
       if (size.is_symbol() && size.is_named()) state.output_size_names.insert(format_as(size));
@@ -101,7 +101,7 @@ void Value::set_constant(const Tensor& tensor) const {
     producer->attributes = {{"value", elements}};
     return state.types().touch(*producer);
   }
-  if (value.is_graph_input() ? value.graph().owner() != nullptr : value.initializer() == nullptr)
+  if (value.is_graph_input() ? &value.graph() != state.model().graph.get() : value.initializer() == nullptr)
     fail(Status::usage, "{} is no weight and no input of the model, so it cannot hold elements", value.name);
   if (value.is_graph_input() && contradicts(value.type, elements.type()))
     fail(Status::usage, "the input {} is a {}, so its default cannot be a {}", value.name, value.type, elements.type());

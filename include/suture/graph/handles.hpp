@@ -76,8 +76,15 @@ class Value : public Handle {
   explicit Value(const Handle& handle) : Handle(handle) {}
 };
 
+/// In the body of a function, stands for the attribute of this name that each call has.
+struct AttributeReference {
+  std::string name;
+
+  friend bool operator==(const AttributeReference&, const AttributeReference&) = default;
+};
+
 using Attribute = std::variant<std::int64_t, double, std::string, std::vector<std::int64_t>, std::vector<double>,
-                               std::vector<std::string>, Tensor>;
+                               std::vector<std::string>, Tensor, AttributeReference>;
 using Attributes = std::map<std::string, Attribute>;
 /// An optional input that is left out is `std::nullopt`.
 using Inputs = std::vector<std::optional<Value>>;
@@ -110,6 +117,8 @@ class Node : public Handle {
   std::map<std::string, Graph> subgraphs() const;
   /// Adds an empty one, whose nodes may read the values of the graphs around it.
   Graph add_subgraph(const std::string& name) const;
+  /// The body of the local function that it calls.
+  std::optional<Graph> function() const;
 
   Graph graph() const;
   /// Nothing may read its results.
@@ -118,6 +127,14 @@ class Node : public Handle {
  private:
   friend class detail::State;
   explicit Node(const Handle& handle) : Handle(handle) {}
+};
+
+/// Where a pattern was found.
+struct Occurrence {
+  /// The roots first.
+  std::vector<Node> nodes;
+  /// The variables that stand for values of the graph.
+  std::map<std::string, Value> values;
 };
 
 class Graph : public Handle {
@@ -129,13 +146,19 @@ class Graph : public Handle {
   std::vector<Value> inputs() const;
   std::vector<Value> outputs() const;
   std::vector<Value> initializers() const;
-  /// The node that holds it; nothing for a model's own graph.
+  /// The node that holds it; nothing for a model's own graph and for the body of a function.
   std::optional<Node> owner() const;
+
+  // By name, in subgraphs too. An unknown name throws an Error that suggests the nearest one.
+  Value value(std::string_view name) const;
+  Node node(std::string_view name) const;
+  /// Finds a pattern, which is the part of a rule before `=>`, once at each root where it matches.
+  std::vector<Occurrence> match(std::string_view pattern) const;
 
   Value add_input(const std::string& name, const Type& type) const;
   /// Turns a weight into an input, with the weight as its default.
   void add_input(const Value& weight) const;
-  /// Nothing may read it, unless it has a default, which is then a weight.
+  /// Nothing may read it, unless it has a default, which is then a weight. The calls of a function lose the argument.
   void remove_input(const Value& input) const;
   /// Without a name, one is made up.
   Value add_initializer(const Tensor& tensor, const std::string& name = "") const;

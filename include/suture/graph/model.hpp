@@ -24,14 +24,6 @@ struct SaveOptions {
   bool check = true;
 };
 
-/// Where a pattern was found.
-struct Occurrence {
-  /// The roots first.
-  std::vector<Node> nodes;
-  /// The variables that stand for values of the graph.
-  std::map<std::string, Value> values;
-};
-
 /// A model in memory, and its main graph. Copies refer to one model; `clone` makes another. A model and its handles
 /// are for one thread at a time.
 class Model : public Graph {
@@ -61,11 +53,11 @@ class Model : public Graph {
   std::map<std::string, std::string> metadata() const;
   void set_metadata(const std::map<std::string, std::string>& metadata) const;
 
-  // By name, in subgraphs too. An unknown name throws an Error that suggests the nearest one.
-  Value value(std::string_view name) const;
-  Node node(std::string_view name) const;
-  /// Finds a pattern, which is the part of a rule before `=>`, once at each root where it matches.
-  std::vector<Occurrence> match(std::string_view pattern) const;
+  /// The bodies of the local functions, by the names of their operators: `my::Block`, or `my::Block.overload`. An edit
+  /// of a body changes every call. A value in it has the type that is true of all calls.
+  std::map<std::string, Graph> functions() const;
+  /// Adds an empty one, which `add_node` then calls by its name.
+  Graph add_function(std::string_view name) const;
 
   // The commands. One that throws leaves the model as it was. Handles to what a command keeps stay valid.
   Report check(const std::string& target = "") const;

@@ -65,14 +65,31 @@ Diagnostics find_interface_faults(const Graph& graph) {
   return found;
 }
 
+/// A call may leave out an argument only if the function reads it as an optional input.
+std::optional<std::string> call_mismatch(const Node& call, const Graph& body) {
+  if (call.inputs().size() > body.inputs().size()) return "has more inputs than its function";
+  if (call.outputs().size() > body.outputs().size()) return "has more outputs than its function";
+  const auto is_required = [](const Use& use) {
+    const Parameter* parameter = is_standard(*use.user) ? use.user->signature().input_at(use.index) : nullptr;
+    return use.user->is_exit() || (parameter != nullptr && !parameter->optional);
+  };
+  for (std::size_t index = 0; const Value* input : body.inputs()) {
+    if (call.input(index++) == nullptr && std::ranges::any_of(input->uses(), is_required))
+      return "lacks the input " + input->name;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Diagnostics find_malformed_nodes(const Model& model) {
   Diagnostics found;
   for (const Graph* body : bodies_of(model)) {
     walk(*body, [&](const Node& node) {
-      if (!is_standard(node) || node.signature().deprecated) return;
-      if (const auto problem = signature_mismatch(node, node.signature()))
+      const Function* function = model.function_called_by(node);
+      if ((!function && !is_standard(node)) || node.signature().deprecated) return;
+      if (const auto problem =
+              function ? call_mismatch(node, *function->body) : signature_mismatch(node, node.signature()))
         found.push_back(
             at(node, fault::malformed_node, node.signature().name + " " + *problem, "Export the model again."));
     });
