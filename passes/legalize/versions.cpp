@@ -140,6 +140,8 @@ VersionConverter::Route VersionConverter::plan(const Signature& start) const {
   const Signature* goal = onnx_signature(start.op_type, opset_);
   if (goal == nullptr) return {{}, fmt::format("opset {} has no such operator", opset_), false};
   if (goal->deprecated) return {{}, fmt::format("it is deprecated in opset {}", opset_), false};
+  // Runtimes run it through its function body, which ONNX gives only for the opset that brought it.
+  if (goal->op_type == "Swish" && opset_ > goal->since_version) return {{}, "it has no body after opset 24", false};
   const bool is_upward = goal->since_version > start.since_version;
   // Cast is what most repairs add, and it has not changed since opset 6.
   const int oldest = start.op_type == "Cast" ? 6 : oldest_target_opset;

@@ -1,6 +1,7 @@
 #include "run/loadable.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/shapes/infer.hpp"
 #include "ir/bodies.hpp"
@@ -32,7 +33,15 @@ void widen(Node& node, DType wide) {
   }
 }
 
+/// The runtime has no kernel for Swish, and ONNX gives its function body only for this opset.
+constexpr int swish_opset = 24;
+
 void convert_down(Node& node) {
+  if (node.is("Swish")) {
+    const AttributeValue alpha = *node.attribute("alpha");
+    node.set_attribute("alpha", alpha);
+    return node.set_signature(open_signature("com.microsoft", "QuickGelu"));
+  }
   const Signature& signature = node.signature();
   if (!signature.domain.empty() || signature.since_version <= runtime_opset) return;
   const bool stashes_float64 = node.attribute_or<std::int64_t>("stash_type", 0) == static_cast<int>(DType::float64);
@@ -48,6 +57,10 @@ bool is_too_new(const Opsets& opsets) { return opsets.contains("") && opsets.at(
 }  // namespace
 
 bool is_too_new_to_load(const Model& model) {
+  const auto has_swish = [](const Graph* body) {
+    return any_node(*body, [](const Node& node) { return node.is("Swish"); });
+  };
+  if (model.opset() > swish_opset && std::ranges::any_of(bodies_of(model), has_swish)) return true;
   return is_too_new(model.opsets) || std::ranges::any_of(model.functions, is_too_new, &Function::opsets);
 }
 
