@@ -9,6 +9,7 @@ from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
 import judge
+from commands import call
 from graph_text import feeds, normal, parse
 
 LEVEL = ort.GraphOptimizationLevel
@@ -127,3 +128,27 @@ def test_weights_of_4_bits(tmp_path, is_symmetric):
         onnx.save(quantizer.model.model, tmp_path / "quantized.onnx")
         assert written in operators(tmp_path / "quantized.onnx")
         fixed(tmp_path / "quantized.onnx", "--verify")
+
+
+def test_activations_that_may_be_rounded_are_verified_unrounded(tmp_path):
+    quantizer = MatMulNBitsQuantizer(
+        str(saved(language_model(), tmp_path / "in.onnx")), block_size=32, accuracy_level=4
+    )
+    quantizer.process()
+    onnx.save(quantizer.model.model, tmp_path / "quantized.onnx")
+    done = judge.suture("fix", tmp_path / "quantized.onnx", "-o", tmp_path / "fixed.onnx", "--verify")
+    assert "without accuracy_level=4" in " ".join((done.stdout + done.stderr).split())
+
+
+def test_the_advice_for_a_dynamically_quantized_lstm_works(tmp_path):
+    model = parse(
+        "(float[5,n,6] x) => (float[5,1,n,4] y) { y = LSTM<hidden_size=4>(x, w, r) }",
+        17,
+        w=normal(1, 16, 6),
+        r=normal(1, 16, 4),
+    )
+    source, result = tmp_path / "quantized.onnx", tmp_path / "fixed.onnx"
+    quantization.quantize_dynamic(saved(model, tmp_path / "in.onnx"), source, reduce_range=True)
+    assert "suture verify --lossy" in call("fix", source, "-o", result, "--verify").stderr
+    fixed(source, atol=0.2)
+    judge.suture("verify", source, result, "--lossy", "--min-cosine", 0.99)
