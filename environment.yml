@@ -52,4 +52,5 @@ dependencies:
       - onnxscript==0.7.2
       - onnxsim==0.8.1
       - onnxslim==0.1.98
+      - torchao==0.18.0
       - transformers==5.27.1

@@ -12,14 +12,6 @@
 namespace suture::lowering {
 namespace {
 
-Val take(const View& view, Val parent) {
-  if (view.is_identity) return parent;
-  Call call = view.call;
-  call.arguments[0] = parent;
-  const Val taken = invoke(call).front();
-  return view.item ? taken.elements().at(*view.item) : taken;
-}
-
 bool overlaps(const Call& call) {
   return may_overlap(*call.signature) && !(call.is("aten::unfold") && (call["step"] >= call["size"]).is(1));
 }
@@ -81,6 +73,14 @@ void unsettle_aliases(Walk& walk, Object& written) {
 }
 
 }  // namespace
+
+Val take(const View& view, Val parent) {
+  if (view.is_identity) return parent;
+  Call call = view.call;
+  call.arguments[0] = parent;
+  const Val taken = invoke(call).front();
+  return view.item ? taken.elements().at(*view.item) : taken;
+}
 
 View shortened(Heap& heap, View view, Val contents) {
   constexpr int max_depth = 16;

@@ -6,6 +6,9 @@
 // the base; a view whose parent has changed is taken again when it is next read.
 namespace suture::lowering {
 
+/// The contents of the view, if its parent holds `parent`.
+Val take(const View& view, Val parent);
+
 /// A write costs one scatter for each view in the chain. So where the chain has grown long, this returns a view that
 /// picks the same elements from the base directly. `contents` are those of the view.
 View shortened(Heap& heap, View view, Val contents);

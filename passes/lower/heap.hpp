@@ -54,6 +54,8 @@ struct Object {
   Kind kind = Kind::immutable;
   State state;
   std::shared_ptr<const View> view;
+  /// How it came from a tensor that it may or may not be a view of, by `reshape` or `contiguous`.
+  std::shared_ptr<const View> possible_view;
   /// Decides whether `reshape` and `contiguous` copy.
   Layout layout = Layout::unknown;
   /// Objects that may or may not share storage with this one.

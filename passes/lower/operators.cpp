@@ -9,8 +9,10 @@
 #include "passes/lower/aten/squeeze.hpp"
 #include "passes/lower/functionalize.hpp"
 #include "passes/lower/results.hpp"
+#include "passes/lower/strides.hpp"
 #include "passes/lower/training_mode.hpp"
 #include "rewrite/builder/onnx_call.hpp"
+#include "rewrite/builder/shaping.hpp"
 #include "rewrite/builder/torch_call.hpp"
 
 namespace suture::lowering {
@@ -21,6 +23,9 @@ using Family = Signature::Family;
 /// In-place operators that change how a tensor is viewed, and not its elements.
 const std::set<std::string_view> view_changers{"as_strided_", "detach_", "squeeze_",   "swapaxes_",
                                                "swapdims_",   "t_",      "transpose_", "unsqueeze_"};
+
+const std::set<std::string_view> about_strides{"aten::storage_offset", "aten::stride", "aten::sym_storage_offset",
+                                               "aten::sym_stride"};
 
 /// The TorchScript exporter writes a Python number as a 0-d Constant of one of three dtypes.
 bool is_written_number(const Value* input) {
@@ -132,7 +137,8 @@ class Operator {
 
   Objects run() {
     const Signature& signature = *call_.signature;
-    if (signature.op_type.starts_with("as_strided")) count_offset_from_first_element();
+    if (about_strides.contains(signature.name)) return {&walk_->heap.add(strides_or_offset())};
+    if (signature.op_type.starts_with("as_strided")) apply_to_storage();
     Objects written;
     for (std::size_t index = 0; index < std::min(arguments_.size(), signature.inputs.size()); ++index) {
       if (signature.inputs[index].is_written) written.push_back(arguments_[index]);
@@ -145,15 +151,35 @@ class Operator {
   }
 
  private:
-  /// The rules for `as_strided` index the tensor's elements, where PyTorch indexes its storage.
-  void count_offset_from_first_element() {
-    Object& self = *arguments_.at(0);
-    const std::int64_t start = self.base().storage_offset;
-    const Val offset = call_["storage_offset"];
-    const bool is_shifted = start != 0 && !offset.is_none();
-    if (!fills_its_storage(self) || (is_shifted && !(offset >= start).is(1)))
-      decline("it reads the storage of a tensor whose layout is not known. Call it on `x.contiguous().clone()`");
-    if (is_shifted) call_.arguments[call_.signature->input_index("storage_offset").value()] = offset - start;
+  Placement placement() const {
+    std::optional<Placement> found = placement_of(walk_->heap, *arguments_.at(0));
+    if (!found) decline("it depends on the strides of a tensor whose layout is not known. Call it on `x.contiguous()`");
+    return *std::move(found);
+  }
+
+  Val strides_or_offset() const {
+    const Placement place = placement();
+    if (call_.signature->op_type.ends_with("offset")) return place.offset + place.storage->storage_offset;
+    return call_["dim"].is_none() ? Val(place.strides) : place.strides.at(call_[0].axis(call_["dim"].integer()));
+  }
+
+  /// The rules for `as_strided` index the elements of their argument, where PyTorch indexes its storage.
+  void apply_to_storage() {
+    const Placement place = placement();
+    const Val whole = read(walk_->heap, *place.storage);
+    const Val given = call_["storage_offset"];
+    const Val offset = given.is_none() ? place.offset : given - place.storage->storage_offset;
+    if (place.storage->storage_offset != 0 && !given.is_none() && !(offset >= 0).is(1))
+      decline("it may read another weight in the same storage");
+    call_.arguments[call_.signature->input_index("storage_offset").value()] = offset;
+    if (call_.is("aten::as_strided_scatter")) {
+      const Object& self = *arguments_[0];
+      if (self.layout != Object::Layout::contiguous || !(call_[0].numel() == whole.numel()).is(1))
+        decline("it writes to the storage of a part of a tensor. Call it on `x.contiguous().clone()`");
+    } else {
+      call_.arguments[0] = whole;
+      arguments_[0] = place.storage;
+    }
   }
 
   Vals lower(const Call& call) {
@@ -253,7 +279,7 @@ class Operator {
   }
 
   Objects change_view() {
-    Object& self = *arguments_.at(0);
+    Object& self = walk_->object(node_->input(0));
     if (call_.is("aten::detach_")) return {&self};
     Call twin = pure_twin(call_, *walk_->builder().context().lowerings);
     twin.declared = call_.declared;

@@ -58,7 +58,18 @@ bool is_contiguous(const Object* argument) {
   return argument->kind == Object::Kind::immutable || argument->layout == Layout::contiguous;
 }
 
+/// Padding that only crops gives a clone, and that of an image may keep the channels last.
+bool pads_into_new_storage(const Call& call) {
+  if (!call.is("aten::pad") && !call.is("aten::constant_pad_nd")) return false;
+  const auto grows = [](Val amount) { return amount.symbolic().lower_bound() > 0; };
+  return call[0].has_rank() && call[0].rank() < 4 && call["pad"].is_list() &&
+         std::ranges::any_of(call["pad"].elements(), grows);
+}
+
 Layout layout_of_new(const Call& call, const Objects& arguments) {
+  const bool is_batched_product = call.is("aten::matmul") && call[0].has_rank() && call[1].has_rank() &&
+                                  std::min(call[0].rank(), call[1].rank()) > 3;
+  if (is_batched_product || pads_into_new_storage(call)) return Layout::contiguous;
   if (!keeps_format(call)) return call["memory_format"].is(contiguous_format) ? Layout::contiguous : Layout::unknown;
   const ResultStrides strides = result_strides(*call.signature);
   const bool is_known = strides == ResultStrides::contiguous ||
@@ -96,6 +107,8 @@ Object& result_object(Heap& heap, const Call& call, const Objects& arguments, st
   }
   Object& made = heap.add(result, layout_of_new(call, arguments));
   if (shares == Sharing::never) return made;
+  if (only_reshapes(call) || (call.is("aten::contiguous") && made.layout == Layout::contiguous))
+    made.possible_view = std::make_shared<const View>(View{.parent = *first, .call = call});
   for (Object* source : tensors_in(**first)) {
     for (Object* each : tensors_in(made)) {
       link(*source, *each);
@@ -108,12 +121,6 @@ Object& result_object(Heap& heap, const Call& call, const Objects& arguments, st
 bool only_reshapes(const Call& call) {
   const ViewKind kind = view_kind(*call.signature);
   return kind == ViewKind::reshape || kind == ViewKind::reshape_or_copy;
-}
-
-bool fills_its_storage(const Object& tensor) {
-  if (tensor.layout != Layout::contiguous) return false;
-  return !tensor.view ||
-         ((tensor.view->is_identity || only_reshapes(tensor.view->call)) && fills_its_storage(*tensor.view->parent));
 }
 
 }  // namespace suture::lowering

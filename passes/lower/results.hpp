@@ -12,7 +12,4 @@ Object& result_object(Heap& heap, const Call& call, const Objects& arguments, st
 /// Whether the view keeps the elements in their order.
 bool only_reshapes(const Call& call);
 
-/// Whether the tensor's elements are all those of its storage, in order.
-bool fills_its_storage(const Object& tensor);
-
 }  // namespace suture::lowering

@@ -71,6 +71,14 @@ bool duplicates_weight(const Node& node) {
   });
 }
 
+/// Whether the node would turn a quantized weight into a wider one.
+bool widens_weight(const Node& node) {
+  const Value* input = node.input(0);
+  return node.is("Cast") && input != nullptr && input->type.dtype != DType::boolean &&
+         bit_width(input->type.dtype) <= 8 && input->type.shape.value_or(Shape{}).size() > 1 &&
+         elements_of(input) > max_contents && bit_width(node.output().type.dtype) > 8;
+}
+
 /// Those conversions that every runtime does alike.
 bool converts_plainly(DType from, DType to) {
   if (!elements::convertible(from) || !elements::convertible(to) || from == DType::uint64) return false;
@@ -98,7 +106,7 @@ class Folder {
   std::size_t run(Graph& graph, const NodeSet& kept) {
     walk(graph, [&](Node& node) {
       if (kept.contains(&node) || !is_plain_computation(node) || node.outputs().empty()) return;
-      if (!duplicates_weight(node) && !take_view(node)) consider(node);
+      if (!duplicates_weight(node) && !widens_weight(node) && !take_view(node)) consider(node);
     });
     std::vector<Value*> wanted;
     for (Node* node : std::views::reverse(order_)) choose(*node, wanted);

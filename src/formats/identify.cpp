@@ -110,6 +110,8 @@ FileKind identify(const std::string& path) {
   if (file->size() == 0) refuse(path, "empty (0 bytes)", "Fetch or save it again.");
   if (Zip::begins(*file)) return identify_archive(Zip(file));
   const std::string start = file->read(0, std::min(file->size(), telling_bytes));
+  // The flatbuffer form of a file for mobile devices.
+  if (start.size() >= 8 && start.substr(4, 4) == "PTMF") return FileKind::torchscript;
   refuse_known_binary(path, start);
   refuse_text(path, start);
   if (begins_as_onnx(start)) return FileKind::onnx;

@@ -31,6 +31,17 @@ bool is_narrower(const Type& own, const Type& theirs, std::unordered_map<Dim, Di
   });
 }
 
+/// An autocast region shows only in PyTorch's casts.
+DType dtype_cast_to(const Node& node) {
+  if (!node.is("aten::to") && !node.is("aten::_to_copy")) return DType::undefined;
+  const std::optional<std::size_t> index = node.signature().input_index("dtype");
+  const Value* dtype = index ? node.input(*index) : nullptr;
+  const Node* maker = dtype != nullptr ? dtype->producer() : nullptr;
+  const Tensor* code = maker != nullptr && maker->is("prim::Constant") ? maker->attribute<Tensor>("value") : nullptr;
+  if (code == nullptr || code->dtype() != DType::int64 || code->element_count() != 1) return DType::undefined;
+  return dtype_from_torch(code->ints().front()).value_or(DType::undefined);
+}
+
 }  // namespace
 
 Original::Original(std::string path)
@@ -53,6 +64,7 @@ DType Original::precision() const {
   for (const auto* values : {&model_.graph->inputs(), &model_.graph->initializers()}) {
     for (const Value* value : *values) narrowest = narrower(narrowest, value->type.dtype);
   }
+  walk(*model_.graph, [&](const Node& node) { narrowest = narrower(narrowest, dtype_cast_to(node)); });
   return narrowest;
 }
 

@@ -110,12 +110,29 @@ def test_higher_order_operators(tmp_path, function):
         Converted(path, tmp_path).gives(torch.export.load(path).module()(x), x)
 
 
-def test_autocast_is_not_dropped(tmp_path):
-    def function(x):
-        with torch.autocast("cpu", dtype=torch.bfloat16):
-            return x @ x
+def test_autocast_casts_as_pytorch_does(tmp_path):
+    torch.manual_seed(0)
+    layer, norm = torch.nn.Linear(3, 3).requires_grad_(False), torch.nn.LayerNorm(3).requires_grad_(False)
 
-    assert "autocast" in refusal(program(tmp_path, Calls(function), torch.randn(3, 3)), tmp_path, status=1)
+    def function(x):
+        with torch.autocast("cpu", dtype=torch.float16):
+            y = norm(layer(x))
+            with torch.autocast("cpu", enabled=False):
+                exact = x @ x.t()
+            return y @ x.t(), torch.cat([y, x]), y + x, y.prod(1), exact
+
+    converted = Converted(program(tmp_path, Calls(function), torch.randn(4, 3)), tmp_path, flags=["--verify"])
+    x = torch.randn(4, 3)
+    for got, expected in zip(converted(x), function(x), strict=True):
+        assert judge.difference(got, expected.numpy(), 1e-2, 1e-2) is None
+
+
+def test_shifts_of_sizes(tmp_path):
+    def function(x):
+        return x[: x.size(0) >> 1], x.new_ones(x.size(0) << 2), x.new_ones(1 << x.size(0)), x + (4096 >> x.size(0))
+
+    x = torch.randn(9)
+    Converted(program(tmp_path, Calls(function), torch.randn(6), dynamic_shapes=BATCH), tmp_path).gives(function(x), x)
 
 
 @pytest.mark.parametrize("decompose", [False, True])

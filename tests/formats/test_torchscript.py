@@ -220,3 +220,24 @@ def test_helper_that_fails(tmp_path, script, cause):
     status, said = attempt("export", COND, "-o", tmp_path / "out.onnx", env=environment)
     assert status == 3 and cause in said
     assert not list(scratch.iterdir())
+
+
+def test_a_mobile_file_in_flatbuffer_form(tmp_path):
+    model, x, path = nn.Sequential(nn.Linear(3, 4), nn.Tanh()).eval(), torch.randn(2, 3), tmp_path / "model.ptl"
+    torch.jit.trace(model, x)._save_for_lite_interpreter(str(path), _use_flatbuffer=True)
+    Converted(path, tmp_path, "x:float32[2,3]", flags=["--verify"]).gives(model(x), x)
+    (tmp_path / "out.onnx").unlink()
+    path.write_bytes(path.read_bytes()[:200])
+    assert "damaged" in refusal(path, tmp_path)
+
+
+def test_the_casts_of_early_versions(tmp_path):
+    """These wrote `x.long()` as `aten::_cast_Long`, and likewise for each dtype."""
+
+    class Casts(nn.Module):
+        def forward(self, x):
+            names = "Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double"
+            return tuple(getattr(torch, f"_cast_{name}")(x) for name in names)
+
+    x = torch.tensor([0.25, 1.75, 100.5], dtype=torch.float64)
+    Converted(traced(tmp_path, Casts(), x), tmp_path).gives(Casts()(x), x)

@@ -291,6 +291,29 @@ def test_autocast():
         assert_matches(export(model, X), model, -X, tolerance=2e-2)
 
 
+class MixedPrecision(nn.Module):
+    def __init__(self, dtype):
+        super().__init__()
+        self.layers, self.dtype = nn.Sequential(nn.Linear(4, 32), nn.ReLU(), nn.Linear(32, 8)), dtype
+
+    def forward(self, x):
+        with torch.autocast("cpu", dtype=self.dtype):
+            y = self.layers(x)
+        return y.float()
+
+
+@pytest.mark.parametrize("capture", ["export", "trace"])
+def test_an_autocast_region_is_verified_as_exactly_as_its_dtype_allows(capture):
+    exported = export(model := MixedPrecision(torch.float16), X, capture=capture)
+    assert exported.verified
+    assert_matches(exported, model, -X, tolerance=4e-3)
+
+
+def test_a_region_in_bfloat16_is_verified_by_a_float32_copy():
+    exported = export(MixedPrecision(torch.bfloat16), X, expect=["float32 copy"])
+    assert exported.verified and "bfloat16" in {each.dtype for each in exported.model.initializers}
+
+
 def test_a_number_of_outputs_that_follows_a_size():
     with pytest.raises(suture.MismatchError):
         suture.export(Calling(lambda x: list(x.unbind(0))), X, dynamic_axes=ROWS)

@@ -111,6 +111,12 @@ Results quantize(const Call& call) {
 }
 
 Results make_quantized(const Call& call) {
+  // The weight of an embedding has zero points between the levels. Its operators take the reals.
+  if (const Val zero = call["zero_point"]; is_floating(zero.dtype())) {
+    const Val integers = call["self"];
+    return (integers.to(DType::float32) - spread(zero, call["axis"], integers)) *
+           spread(call["scale"], call["axis"], integers);
+  }
   return Quantized{call["self"], quantization_of(call, call["self"].dtype())}.record();
 }
 

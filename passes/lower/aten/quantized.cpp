@@ -1,10 +1,12 @@
 // Operators on quantized tensors. Each becomes its floating form between DequantizeLinear and QuantizeLinear, which
 // runtimes fuse into their integer kernels.
 #include <algorithm>
+#include <cmath>
 
 #include <optional>
 #include "passes/lower/aten/quantization.hpp"
 #include "passes/lower/aten/sizes.hpp"
+#include "rewrite/builder/promotion.hpp"
 #include "rewrite/built_in.hpp"
 
 namespace suture {
@@ -93,8 +95,9 @@ Rule rescaling(std::string name, const Formula& formula) {
   return {std::move(name), apply, Rule::Takes::anything};
 }
 
-/// Takes and returns reals, and quantizes its input by the range that it has.
+/// Takes and returns reals, and quantizes its input by the range that it has, unless the weight is one of float16.
 Results dynamic_linear(const Call& call) {
+  if (!Quantized::is(unpacked(call, 2)[0])) return with_activation(linear(call), call);
   Call rounded = call;
   const Val x = call["X"];
   rounded.arguments[0] = Quantized::from_reals(x, dynamic_quantization(x, call["reduce_range"].boolean())).reals();
@@ -104,6 +107,32 @@ Results dynamic_linear(const Call& call) {
 Results relu6(const Call& call) {
   const Quantized x = Quantized::of(call["qx"]);
   return requantized(op("Clip", {x.reals(), 0, 6}), x.quantization);
+}
+
+/// The number is rounded to a level and moves the zero point. Where that would leave the range, the scale grows.
+Results add_scalar(const Call& call) {
+  const Quantized x = Quantized::of(call["qa"]);
+  const DType dtype = x.integers.dtype();
+  const Val scale = x.quantization.scale;
+  const double least = lowest(dtype).real();
+  const double greatest = highest(dtype).real();
+  const Val levels = op("Round", {call["b"].to(DType::float32) / scale});
+  const Val zero = x.quantization.zero_point.to(DType::float32) - levels;
+  const Val span = maximum(zero, greatest) - minimum(zero, least);
+  return requantized(x.reals() + levels * scale,
+                     {scale * (span / (greatest - least)), op("Clip", {zero, least, greatest}), dtype});
+}
+
+/// Only the scale changes, and the order of the levels for a negative number.
+Results mul_scalar(const Call& call) {
+  const Quantized x = Quantized::of(call["qa"]);
+  const DType dtype = x.integers.dtype();
+  const double factor = call["b"].real();
+  const Val zero = x.quantization.zero_point.to(DType::int32);
+  const Val mirrored = lowest(dtype).integer() + highest(dtype).integer() - zero;
+  if (factor == 0) return requantized(x.reals() * 0, {1.0, 0, dtype});
+  return requantized(x.reals() * factor,
+                     {x.quantization.scale * std::abs(factor), factor > 0 ? zero : mirrored, dtype});
 }
 
 bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
@@ -151,6 +180,8 @@ std::vector<Rule> all_rules() {
   std::vector<Rule> result{{"quantized::linear_dynamic", dynamic_linear, Rule::Takes::anything},
                            {"quantized::linear_relu_dynamic", dynamic_linear, Rule::Takes::anything},
                            {"quantized::linear_dynamic_fp16", linear},
+                           {"quantized::add_scalar", add_scalar, Rule::Takes::anything},
+                           {"quantized::mul_scalar", mul_scalar, Rule::Takes::anything},
                            {"quantized::relu6", relu6, Rule::Takes::anything},
                            {"*", ordinary_operator, Rule::Takes::anything, "quantized tensors"}};
   const auto add = [&](std::initializer_list<std::string> names, const Formula& formula) {
@@ -158,8 +189,8 @@ std::vector<Rule> all_rules() {
   };
   add({"linear", "linear_relu"}, linear);
   add({"conv1d", "conv1d_relu", "conv2d", "conv2d_relu", "conv3d", "conv3d_relu"}, convolution);
-  add({"conv_transpose1d", "conv_transpose2d"}, convolution);
-  add({"batch_norm2d", "batch_norm2d_relu"}, batch_norm);
+  add({"conv_transpose1d", "conv_transpose2d", "conv_transpose3d"}, convolution);
+  add({"batch_norm2d", "batch_norm2d_relu", "batch_norm3d", "batch_norm3d_relu"}, batch_norm);
   add({"instance_norm"}, instance_norm);
   add({"elu"}, elu);
   add({"sigmoid", "hardswish"}, first_arguments<1>);

@@ -22,6 +22,10 @@ const Cell relu_cell{"aten::rnn_relu_cell", "RNN", {0}, "Relu"};
 struct Direction {
   Val input_weight, hidden_weight, input_bias, hidden_bias, projection;
   bool is_reverse = false;
+  /// Of a dynamically quantized layer, whose weights are packed with their biases: whether inputs get only 7 bits.
+  Val reduces_range;
+
+  bool is_quantized() const { return !reduces_range.is_none(); }
 };
 
 /// The output of a layer, and its states: h, and for an LSTM c, each [directions, batch, features].
@@ -59,14 +63,32 @@ Pass layer_as_node(const Cell& cell, const std::vector<Direction>& directions, c
   return {y, sublist(results, 1)};
 }
 
+/// The input is quantized by its range, to which rows that are not `present` must not add.
+Val quantized_linear(const Direction& direction, Val x, Val packed, Val present) {
+  const Val rows = present.is_none() ? x : where(unsqueeze(present, {-1}), x, 0);
+  return op("quantized::linear_dynamic", {rows, packed, direction.reduces_range});
+}
+
+/// For a quantized layer, `x` has been through the input weight.
+Vals step(const Cell& cell, const Direction& direction, Val x, const Vals& states, Val present) {
+  if (direction.is_quantized()) {
+    return ops(states.size(), &cell == &lstm ? "aten::_thnn_fused_lstm_cell" : "aten::_thnn_fused_gru_cell",
+               {x, quantized_linear(direction, states[0], direction.hidden_weight, present), states.back()});
+  }
+  return ops(states.size(), cell.step,
+             {x, &cell == &lstm ? list(states) : states[0], direction.input_weight, direction.hidden_weight,
+              direction.input_bias, direction.hidden_bias});
+}
+
 /// Returns the last states and then the sequence. A state stands still outside the length of its sequence.
 Vals direction_as_loop(const Cell& cell, const Direction& direction, Val x, const Vals& initial, Val lengths) {
   const Val steps = x.size(0);
+  const auto present_at = [&](Val time) { return lengths.is_none() ? Val() : lengths > time; };
+  if (direction.is_quantized())
+    x = quantized_linear(direction, x, direction.input_weight, present_at(unsqueeze(arange(steps), {1})));
   Vals results = loop(steps, initial, [&](Val iteration, const Vals& states) {
     const Val time = direction.is_reverse ? steps - 1 - iteration : iteration;
-    Vals next = ops(states.size(), cell.step,
-                    {gather(x, 0, time), &cell == &lstm ? list(states) : states[0], direction.input_weight,
-                     direction.hidden_weight, direction.input_bias, direction.hidden_bias});
+    Vals next = step(cell, direction, gather(x, 0, time), states, present_at(time));
     if (!direction.projection.is_none()) next[0] = op("aten::linear", {next[0], direction.projection});
     for (std::size_t k = 0; k < next.size(); ++k) {
       if (!lengths.is_none()) next[k] = where(unsqueeze(lengths, {1}) > time, next[k], states[k]);
@@ -94,11 +116,23 @@ Pass layer_as_loops(const Cell& cell, const std::vector<Direction>& directions, 
   return output;
 }
 
-/// ONNX's layers have no projection and a fixed size, and runtimes lack them for float64.
+/// ONNX's layers have no projection, no quantization and a fixed size, and runtimes lack them for float64.
 Pass layer(const Cell& cell, const std::vector<Direction>& directions, const Pass& input, Val lengths) {
-  const bool has_node = directions[0].projection.is_none() && directions[0].hidden_weight.size(1).is_constant() &&
-                        input.sequence.dtype() != DType::float64;
+  const bool has_node = !directions[0].is_quantized() && directions[0].projection.is_none() &&
+                        directions[0].hidden_weight.size(1).is_constant() && input.sequence.dtype() != DType::float64;
   return (has_node ? layer_as_node : layer_as_loops)(cell, directions, input, lengths);
+}
+
+/// The state of PyTorch's `CellParamsBase`: its kind, tensors, reals, integers and packed weights.
+Direction quantized_direction(Val state, bool is_reverse) {
+  const Vals parts = state.is_list() ? state.elements() : Vals();
+  if (parts.size() != 5 || parts[4].elements().size() != 2) decline("its packed weights cannot be read");
+  const Vals flags = parts[3].elements();
+  const Vals weights = parts[4].elements();
+  return {.input_weight = weights[0],
+          .hidden_weight = weights[1],
+          .is_reverse = is_reverse,
+          .reduces_range = !flags.empty() && flags[0].boolean()};
 }
 
 /// The parameters of each direction of each layer come in a run: two weights, two biases if any, a projection if any.
@@ -107,8 +141,13 @@ std::vector<Direction> directions_of(const Call& call, std::int64_t layer_index)
   const std::int64_t count = call["bidirectional"].boolean() ? 2 : 1;
   const bool has_biases = call["has_biases"].boolean();
   const std::int64_t run = std::ssize(parameters) / (count * call["num_layers"].integer());
-  if (run < (has_biases ? 4 : 2)) decline("it has too few parameters for its layers");
   std::vector<Direction> directions;
+  if (call.signature->op_type.starts_with("quantized_")) {
+    for (std::int64_t index = 0; index < count; ++index)
+      directions.push_back(quantized_direction(parameters.at((layer_index * count) + index), index == 1));
+    return directions;
+  }
+  if (run < (has_biases ? 4 : 2)) decline("it has too few parameters for its layers");
   for (std::int64_t index = 0; index < count; ++index) {
     const Vals own = sublist(parameters, (layer_index * count + index) * run);
     directions.push_back({own[0], own[1], has_biases ? own[2] : Val(), has_biases ? own[3] : Val(),
@@ -185,8 +224,9 @@ Results pad_packed_sequence(const Call& call) {
   return {swapped(packing.unpack(call["data"], call["padding_value"]), call), packing.lengths()};
 }
 
-Rule recurrent(std::string name, const Cell& cell) {
-  return {std::move(name), [&cell](const Call& call) {
+Rule recurrent(std::string name, const Cell& cell, Rule::Takes takes = Rule::Takes::plain) {
+  return {std::move(name),
+          [&cell](const Call& call) {
             const Vals initial = &cell == &lstm ? call["hx"].elements() : Vals{call["hx"]};
             if (call["batch_sizes"].is_none()) {
               const Pass output = all_layers(cell, call, swapped(call["input"], call), initial, {});
@@ -195,7 +235,8 @@ Rule recurrent(std::string name, const Cell& cell) {
             const Packing packing = Packing::of_batch_sizes(call["batch_sizes"], initial.at(0).size(1));
             const Pass output = all_layers(cell, call, packing.unpack(call["data"], 0), initial, packing.lengths());
             return Results::of(joined({{packing.pack(output.sequence)}, output.states}));
-          }};
+          },
+          takes};
 }
 
 /// What a decomposed program may hold for one direction of one LSTM layer.
@@ -218,6 +259,8 @@ Results mkldnn_rnn_layer(const Call& call) {
 const BuiltInRules rules{Phase::lower,
                          {recurrent("aten::lstm", lstm),
                           recurrent("aten::gru", gru),
+                          recurrent("aten::quantized_lstm", lstm, Rule::Takes::anything),
+                          recurrent("aten::quantized_gru", gru, Rule::Takes::anything),
                           recurrent("aten::rnn_tanh", tanh_cell),
                           recurrent("aten::rnn_relu", relu_cell),
                           {"aten::mkldnn_rnn_layer", mkldnn_rnn_layer},

@@ -108,7 +108,7 @@ Results unfold(const Call& call) {
   return move_axis(gather(x, axis, unsqueeze(starts, {1}) + arange(size)), axis + 1, -1);
 }
 
-/// Where the elements of the view lie in the flattened tensor, which the walk has found to fill its storage.
+/// Where the elements of the view lie in the flattened tensor, which the walk has replaced by its storage.
 Val strided_positions(const Call& call) {
   const Vals sizes = call["size"].elements();
   const Vals strides = call["stride"].elements();

@@ -18,6 +18,7 @@ from suture._export.guards import (
     swallowed_errors_raised,
     zero_tests_recorded,
 )
+from suture._export.kernels import export_kernels
 from suture._export.loops import loops_rewritten
 from suture._export.subject import Subject, copies
 from suture._export.symbols import Axis, Symbols
@@ -82,19 +83,11 @@ class Capturer:
         return self._saved(program, [], is_wrapped=False)
 
     def export(self, tensors: Sequence[torch.Tensor]) -> Capture:
-        # AUTO lets PyTorch find the equalities, ranges and fixed sizes that a named Dim would have to state.
-        shapes = tuple(
-            {axis: torch.export.Dim.AUTO for axis in range(tensor.dim()) if (index, axis) in self._dynamic} or None
-            for index, tensor in enumerate(tensors)
-        )
-        flat = Flat(self._subject.module, lambda inputs: [leaf.value for leaf in self._subject.apply(inputs)])
-        with self._subject.restored(), sourceless_lines_recorded():
-            with swallowed_errors_raised(), zero_tests_recorded() as zero_tests:
-                program = torch.export.export(
-                    flat, copies(tensors), dynamic_shapes=(shapes,) if self._dynamic else None, strict=False
-                )
-            _drop_assertions_in_subgraphs(program)
-            return self._saved(program, zero_tests, is_wrapped=True)
+        return self._exported(_export_as_written, tensors)
+
+    def export_kernels(self, tensors: Sequence[torch.Tensor]) -> Capture:
+        self._program = None
+        return self._exported(export_kernels, tensors)
 
     def export_with_loops(self, tensors: Sequence[torch.Tensor]) -> Capture:
         with loops_rewritten(self._plain_trace_or_nothing(tensors)[1].freezes) as has_loops:
@@ -108,7 +101,7 @@ class Capturer:
             raise NotApplicableError
         program, capture = self._program
         with self._subject.restored():
-            torch.export.save(program.run_decompositions(), file := self._new_file("pt2"))
+            _save(program.run_decompositions(), file := self._new_file("pt2"))
         return replace(capture, file=file)
 
     def script(self, _: Sequence[torch.Tensor]) -> Capture:
@@ -148,6 +141,24 @@ class Capturer:
         tracer, trace = replace(self._tracer, tensors=tensors, scripts=scripts).keeping_numbers()
         return self._saved_trace(tracer.along_every_route(trace.freezes, Source.COUNTS) or trace)
 
+    def _exported(
+        self, export: Callable[..., torch.export.ExportedProgram], tensors: Sequence[torch.Tensor]
+    ) -> Capture:
+        # AUTO lets PyTorch find the equalities, ranges and fixed sizes that a named Dim would have to state.
+        shapes = tuple(
+            {axis: torch.export.Dim.AUTO for axis in range(tensor.dim()) if (index, axis) in self._dynamic} or None
+            for index, tensor in enumerate(tensors)
+        )
+
+        def run(inputs: Sequence[torch.Tensor]) -> list[Any]:
+            return [leaf.value for leaf in self._subject.apply(inputs)]
+
+        with self._subject.restored(), sourceless_lines_recorded():
+            with swallowed_errors_raised(), zero_tests_recorded() as zero_tests:
+                program = export(self._subject.module, run, copies(tensors), (shapes,) if self._dynamic else None)
+            _drop_assertions_in_subgraphs(program)
+            return self._saved(program, zero_tests, is_wrapped=True)
+
     def _plain_trace(self, tensors: Sequence[torch.Tensor]) -> tuple[Tracer, Trace]:
         if self._trace is None or self._trace[0].tensors is not tensors:
             self._trace = replace(self._tracer, tensors=tensors).keeping_numbers()
@@ -181,12 +192,32 @@ class Capturer:
             self._new_file("pt2"), lambda *tensors: module()(*tensors), is_wrapped, fixed, guards, freezes
         )
         self._program = self._program or (program, capture)
-        torch.export.save(program, capture.file)
+        _save(program, capture.file)
         return capture
 
     def _new_file(self, suffix: str) -> Path:
         self._count += 1
         return self._folder / f"capture{self._count}.{suffix}"
+
+
+def _export_as_written(
+    module: torch.nn.Module, run: Callable[..., Any], tensors: tuple[torch.Tensor, ...], dynamic_shapes: Any
+) -> torch.export.ExportedProgram:
+    return torch.export.export(Flat(module, run), tensors, dynamic_shapes=dynamic_shapes, strict=False)
+
+
+def _save(program: torch.export.ExportedProgram, file: Path) -> None:
+    """PyTorch cannot save the lists of lists of `torch.onnx.ops.symbolic`. Tuples it can, if there are any."""
+    graphs = [each.graph for each in program.graph_module.modules() if isinstance(each, torch.fx.GraphModule)]
+    nodes = [node for graph in graphs for node in graph.nodes if str(node.target).startswith("onnx_symbolic.")]
+    with contextlib.ExitStack() as stack:
+        for node in nodes:
+            stack.callback(setattr, node, "kwargs", node.kwargs)
+            node.update_kwarg("attr_pos", [tuple(each) for each in node.kwargs["attr_pos"]] or [(0, 0)])
+            # The reader infers the shapes.
+            if "shapes" in node.kwargs:
+                node.update_kwarg("shapes", [(0,)])
+        torch.export.save(program, file)
 
 
 def _drop_assertions_in_subgraphs(program: torch.export.ExportedProgram) -> None:

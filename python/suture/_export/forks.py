@@ -74,6 +74,10 @@ def parts(tree: Fork | Route, name: str = "part") -> Iterator[tuple[str, Fork | 
         yield from parts(tree.if_false, f"{name}0")
 
 
+def freezes_of(tree: Fork | Route) -> list[Freeze]:
+    return [freeze for _, part in parts(tree) if isinstance(part, Route) for freeze in part.freezes]
+
+
 def script_of(tree: Fork | Route, arguments: str, name: str = "part") -> str:
     """A TorchScript expression that calls those methods."""
     call = f"self.{name}({arguments})"

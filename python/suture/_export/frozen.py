@@ -6,6 +6,7 @@ the graph is asked whether the tensor depends on an input.
 
 import contextlib
 import functools
+import math
 import operator
 import sys
 import weakref
@@ -23,6 +24,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from suture._export.dependence import Dependence, Source
 from suture._export.guards import Guard
 from suture._export.source import Line, blamed, callers
+from suture._export.strides import traced_storage_offset, traced_stride
 from suture._export.symbols import Axis
 
 _TESTS = {"__bool__", "is_nonzero", "equal", "allclose"}
@@ -99,7 +101,7 @@ class Watcher(TorchFunctionMode):
         self._answers, self._last, self._test_count = answers, last, 0
         self._is_forced = False
         self._dependence = Dependence([torch._C._get_value_trace(each) for each in inputs], dynamic)
-        self._comparisons = WeakIdKeyDictionary()
+        self._comparisons, self._tested = WeakIdKeyDictionary(), WeakIdKeyDictionary()
         self._keys: dict[int, weakref.ref[torch.Tensor]] = {}
         self.reads: list[Read] = []
 
@@ -118,6 +120,8 @@ class Watcher(TorchFunctionMode):
         if name == "__setitem__" and _is_put(*args):
             args[0].index_put_(args[1] if isinstance(args[1], tuple) else (args[1],), args[2])
             return None
+        if name in ("stride", "storage_offset"):
+            return (traced_stride if name == "stride" else traced_storage_offset)(*args, **kwargs)
         if name == "__bool__":
             return self._answer(args[0])
         if name in _READS_VALUES or name in _READS_LENGTH:
@@ -149,6 +153,8 @@ class Watcher(TorchFunctionMode):
         """A 0-d tensor that is passed for a float, such as `eps`, is read by the call and left out of its node."""
         if self._is_forced and name_of(func).startswith(_UNCHECKED):
             raise ValueError("on a route that the example does not take, its coordinates might crash the process")
+        if self._is_forced and name_of(func) in ("view", "reshape") and 0 in args[0].shape:
+            args = args[0], _with_open_size_guessed(args[0], pytree.tree_leaves(args[1:]))
         given = pytree.tree_leaves((args[1:], kwargs))
         scalars = [(each, _use_count(each)) for each in given if isinstance(each, torch.Tensor) and each.dim() == 0]
         result = func(*args, **kwargs)
@@ -165,12 +171,19 @@ class Watcher(TorchFunctionMode):
         return id(tensor)
 
     def _answer(self, condition: torch.Tensor) -> bool:
+        version = 0 if condition.is_inference() else condition._version
+        # A flag that is handed from layer to layer makes one fork, not one in each.
+        if (known := self._tested.get(condition)) and known[0] == version:
+            return bool(known[1])
         number, self._test_count = self._test_count, self._test_count + 1
         if number == self._last:
             raise TestReached(condition)
         test = Test(number, self._answers.get(number, natural := bool(condition)))
         self._is_forced |= test.answer != natural
+        count = len(self.reads)
         self._note("__bool__", [condition], test)
+        if any(not any(line.is_inert for line in read.lines) for read in self.reads[count:]):
+            self._tested[condition] = version, test.answer
         return test.answer
 
     def _note(self, name: str, args: Sequence[Any], test: Test | None = None) -> None:
@@ -199,6 +212,16 @@ class Watcher(TorchFunctionMode):
         if _is_integer(number):
             return seen, number - (0 if test else seen), sympy.Eq
         return seen, (number.double() != float(seen)).long() if isinstance(seen, int | float) else None, sympy.Eq
+
+
+def _with_open_size_guessed(empty: torch.Tensor, sizes: list[Any]) -> list[Any]:
+    """A side that the example does not take often selects nothing, and then PyTorch cannot work out a size of -1.
+
+    In its place stands a traced number that is -1 unless the tensor is empty.
+    """
+    guess = math.prod(max(int(each), 1) for each in empty.shape) // math.prod(max(int(each), 1) for each in sizes)
+    size = torch.where(empty.numel() > 0, -1, max(guess, 1))
+    return [size if type(each) is int and each == -1 else each for each in sizes]
 
 
 def _is_integer(value: Any) -> bool:

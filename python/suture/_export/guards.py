@@ -89,7 +89,13 @@ def zero_tests_recorded() -> Iterator[list[tuple[Line, Any]]]:
     def recording(method: Any) -> Any:
         def call(size: torch.SymInt, *other: Any) -> Any:
             is_zero = not other or (type(other[0]) is int and other[0] == 0)
-            if is_zero and size.node.expr.is_positive and (line := Line.of(sys._getframe(1))).is_users:
+            # The size of a jagged axis has no expression.
+            if (
+                is_zero
+                and not size.node.is_nested_int()
+                and size.node.expr.is_positive
+                and (line := Line.of(sys._getframe(1))).is_users
+            ):
                 tests.append((line, sympy.Ne(size.node.expr, 0, evaluate=False)))
             return method(size, *other)
 

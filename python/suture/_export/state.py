@@ -102,9 +102,14 @@ def _is_same(a: Any, b: Any) -> bool:
 
 
 def is_dense(value: Any) -> bool:
-    return (
-        isinstance(value, torch.Tensor) and value.layout == torch.strided and not (value.is_quantized or value.is_meta)
-    )
+    """A subclass that has operators of its own is not, since it may lack those for copying and comparing."""
+    if not isinstance(value, torch.Tensor) or is_subclass(value):
+        return False
+    return value.layout == torch.strided and not (value.is_quantized or value.is_meta)
+
+
+def is_subclass(tensor: torch.Tensor) -> bool:
+    return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
 def _contents(container: Any) -> list[Any]:
@@ -121,7 +126,11 @@ def in_mode(module: torch.nn.Module, training: bool | None) -> Iterator[None]:
     # A trace cannot tell where a weight that autocast has cached came from.
     had_cache = torch.is_autocast_cache_enabled()
     of_python, of_numpy = python_random_state()
+    # A model that calls `backward` adds to these.
+    gradients = [(each, each.grad) for each in module.parameters() if each.is_leaf]
     try:
+        for parameter, _ in gradients:
+            parameter.grad = None
         torch.backends.mha.set_fastpath_enabled(False)
         torch.set_autocast_cache_enabled(False)
         torch.clear_autocast_cache()
@@ -132,6 +141,8 @@ def in_mode(module: torch.nn.Module, training: bool | None) -> Iterator[None]:
     finally:
         torch.backends.mha.set_fastpath_enabled(had_fast_path)
         torch.set_autocast_cache_enabled(had_cache)
+        for parameter, gradient in gradients:
+            parameter.grad = gradient
         random.setstate(of_python)
         np.random.set_state(of_numpy)
         # `train` may be overridden to do more than set the flag, as LoRA layers merge their weights there.

@@ -14,7 +14,7 @@ from suture import UsageError
 from suture._export.arguments import Call, Input, readings, signature_of
 from suture._export.diagnostics import cause_of
 from suture._export.names import name_inputs
-from suture._export.state import Snapshot, attributes_of, is_dense, owner_of
+from suture._export.state import Snapshot, attributes_of, is_dense, is_subclass, owner_of
 from suture._export.trees import Leaf, as_tensor, results
 
 
@@ -46,6 +46,31 @@ class _CallLimit(TorchFunctionMode):
         if self.calls > self.limit:
             raise TimeoutError("it does not finish")
         return func(*args, **(kwargs or {}))
+
+
+class Usage(_CallLimit):
+    """What the model was seen to use on the example."""
+
+    def __init__(self) -> None:
+        super().__init__(float("inf"))
+        # Those that `torch.autocast` regions compute in.
+        self.autocast_dtypes: set[torch.dtype] = set()
+        self.takes_derivatives = False
+        # Whether it uses what Python code turns into other operators: `vmap`, `flex_attention` or a tensor subclass.
+        self.is_transformed = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = super().__torch_function__(func, types, args, kwargs)
+        name = getattr(func, "__name__", "")
+        self.takes_derivatives |= name in ("grad", "backward", "_make_dual")
+        self.is_transformed |= name == "flex_attention"
+        for tensor in (each for each in (*args, result) if isinstance(each, torch.Tensor)):
+            self.is_transformed |= is_subclass(tensor) or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        if isinstance(result, torch.Tensor) and (result.is_cpu or result.is_cuda):
+            device = result.device.type
+            if torch.is_autocast_enabled(device):
+                self.autocast_dtypes.add(torch.get_autocast_dtype(device))
+        return result
 
 
 def unwrapped(model: Any) -> tuple[Callable[..., Any], torch.nn.Module]:
@@ -81,9 +106,14 @@ class Subject:
         self.admits: Callable[[Sequence[torch.Tensor]], bool] = lambda _: True
         # The attributes that any call or capture was seen to change.
         self.changed: set[str] = set()
-        limit = _CallLimit(float("inf"))
-        self.example = self.run(call.tensors(inputs), limit)
-        self._max_calls = 50_000 + 200 * limit.calls
+        self.usage, self._needs_autograd = Usage(), False
+        try:
+            self.example = self.run(call.tensors(inputs), self.usage)
+        except RuntimeError:
+            # Models are run under `no_grad`, and one that takes a derivative may count on its caller not to do that.
+            self.usage, self._needs_autograd = Usage(), True
+            self.example = self.run(call.tensors(inputs), self.usage)
+        self._max_calls = 50_000 + 200 * self.usage.calls
 
     @classmethod
     def from_example(
@@ -129,8 +159,13 @@ class Subject:
         return changed
 
     def apply(self, values: Sequence[Any]) -> list[Leaf]:
-        args, kwargs = self.call.with_leaves({each.leaf: v for each, v in zip(self.inputs, values, strict=True)})
-        return results(self.function(*args, **kwargs))
+        leaves = {each.leaf: value for each, value in zip(self.inputs, values, strict=True)}
+        for leaf, value in leaves.items():
+            if self._needs_autograd and getattr(self.call.leaves[leaf].value, "requires_grad", False):
+                leaves[leaf] = value.detach().requires_grad_()
+        args, kwargs = self.call.with_leaves(leaves)
+        with torch.enable_grad() if self._needs_autograd else contextlib.nullcontext():
+            return results(self.function(*args, **kwargs))
 
     def written_buffers(self) -> list[torch.Tensor]:
         """The buffers that keep state between calls. They become graph inputs."""
@@ -171,10 +206,11 @@ class Subject:
     @functools.cached_property
     def dtypes(self) -> set[torch.dtype]:
         """The dtypes that the model computes in."""
-        tensors = (*self.example.tensors, *self.module.parameters(), *self.module.buffers())
-        cast = [device for device in ("cpu", "cuda") if torch.is_autocast_enabled(device)]
-        devices = {each.device.type for each in tensors}
-        return {each.dtype for each in tensors} | {torch.get_autocast_dtype(each) for each in cast if each in devices}
+        return self.stored_dtypes | self.usage.autocast_dtypes
+
+    @property
+    def stored_dtypes(self) -> set[torch.dtype]:
+        return {each.dtype for each in (*self.example.tensors, *self.module.parameters(), *self.module.buffers())}
 
     def call_on(self, tensors: Sequence[torch.Tensor]) -> list[Leaf]:
         numbers = self.numbers

@@ -63,10 +63,7 @@ class Tracer:
     def keeping_numbers(self) -> tuple["Tracer", Trace]:
         """The example's trace. Where it would freeze a number, the model gets a tensor instead, if it runs with one."""
         trace = self.along({})
-        if lines := {each.line: each.scope for each in trace.freezes if not each.test and each.line not in self.kept}:
-            with contextlib.suppress(Exception), self.subject.limited():
-                return dataclasses.replace(self, kept={**self.kept, **lines}).keeping_numbers()
-        return self, trace
+        return self._keeping_more(trace.freezes) or (self, trace)
 
     def along_every_route(self, freezes: Sequence[Freeze], least: Source) -> Trace | None:
         """None if none of the example's `freezes` can be undone so.
@@ -80,13 +77,21 @@ class Tracer:
         with contextlib.suppress(forks.TooManyRoutesError, _EffectBeforeTestError):
             tree = forks.explore(freezes, self._follow, least)
             if isinstance(tree, forks.Fork):
-                return self._joined(tree)
+                # The other routes may freeze numbers on lines that the example does not reach.
+                more = self._keeping_more([each for each in forks.freezes_of(tree) if each not in freezes])
+                return (more and more[0].along_every_route(more[1].freezes, least)) or self._joined(tree)
         return None
 
     def assumed_reads(self) -> list[Any] | None:
         """What Python sees on the lines that are assumed to be fixed, or None if the model cannot be traced."""
         with contextlib.suppress(Exception), self.subject.limited():
             return [read.seen for read in self._trace({})[1] if read.lines[-1].is_among(self.assumed)]
+        return None
+
+    def _keeping_more(self, freezes: Sequence[Freeze]) -> tuple["Tracer", Trace] | None:
+        if lines := {each.line: each.scope for each in freezes if not each.test and each.line not in self.kept}:
+            with contextlib.suppress(Exception), self.subject.limited():
+                return dataclasses.replace(self, kept={**self.kept, **lines}).keeping_numbers()
         return None
 
     def _trace(self, answers: forks.Answers, probed: Sequence[int] = ()) -> tuple[Any, list[Read], dict[int, Freeze]]:
@@ -147,7 +152,7 @@ class Tracer:
             traced = torch.jit.trace_module(wrapper, dict.fromkeys(methods, copies(self.tensors)), check_trace=False)
         arguments = "".join(f"in{index}, " for index in range(len(self.tensors)))
         traced.define(f"def forward(self, {arguments}):\n    return {forks.script_of(tree, arguments)}\n")
-        freezes = [freeze for part in parts.values() if isinstance(part, forks.Route) for freeze in part.freezes]
+        freezes = forks.freezes_of(tree)
         return Trace(
             traced, freezes, [part.guard for part in parts.values() if isinstance(part, forks.Fork) and part.guard]
         )

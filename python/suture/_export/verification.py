@@ -13,6 +13,7 @@ from suture import _core
 from suture._arrays import dtype_name
 from suture._export.diagnostics import MismatchError
 from suture._export.guards import Guard
+from suture._export.state import is_subclass
 from suture._export.subject import Sample, Subject, buffers_of
 from suture._export.symbols import Axis, Sizes, Symbols
 from suture._export.trees import Leaf
@@ -45,7 +46,9 @@ def _wide(tensor: torch.Tensor) -> torch.Tensor:
 @contextlib.contextmanager
 def _in_float64(module: torch.nn.Module) -> Iterator[None]:
     """Swaps the storage of the weights, since a copy of the module would not be the one that a closure calls."""
-    weights = [(each, each.data) for each in (*module.parameters(), *buffers_of(module).values())]
+    weights = [
+        (each, each.data) for each in (*module.parameters(), *buffers_of(module).values()) if not is_subclass(each)
+    ]
     default = torch.get_default_dtype()
     try:
         torch.set_default_dtype(torch.float64)
@@ -200,7 +203,10 @@ class Verifier:
         if found.failed and found.failed[-1].is_runtime_fault:
             raise MismatchError(f"in the target's runtime, {faults[-1].text}\nNothing was written.")
         passed = [accepted[index] for index in found.passed]
-        return Verdict(passed, faults, found.gaps, not found.is_random, found.proves_values and not is_widened)
+        # If only an autocast region is in bfloat16, the copy has the model's own weights, inputs and outputs.
+        own_dtypes = subject.stored_dtypes | {leaf.value.dtype for leaf in subject.example.outputs}
+        is_another_model = is_widened and torch.bfloat16 in own_dtypes
+        return Verdict(passed, faults, found.gaps, not found.is_random, found.proves_values and not is_another_model)
 
     def _describe(self, sample: Sample) -> str:
         names = self._samples.symbols.names

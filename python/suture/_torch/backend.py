@@ -131,6 +131,10 @@ class Torch:
         self.module = None
         self.attributes.clear()
         self.module = jit.import_ir_module(self.unit, os.fsencode(path), torch.device("cpu"), {}, False)
+        if not self.unit.get_functions():
+            # The code of a flatbuffer goes to a unit of its own, which Python cannot reach.
+            saved = self.module.save_to_buffer()
+            self.module = jit.import_ir_module_from_buffer(self.unit, saved, torch.device("cpu"), {}, False)
         if is_for_running:
             set_to_evaluate(self.module)
         return self.module

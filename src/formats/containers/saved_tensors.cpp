@@ -126,6 +126,19 @@ std::optional<PickledTensor> SavedTensors::describe(std::string_view key) const 
   return found == by_key_.end() ? std::nullopt : std::optional(PickledTensor(*found->second));
 }
 
+std::map<std::string, Tensor> SavedTensors::wrapped() const {
+  // (maker, class, arguments, attributes)
+  const Items arguments = arguments_of(pickle_.root());
+  std::map<std::string, Tensor> found;
+  if (arguments.size() != 4 || arguments[0]->text != "torch._utils._rebuild_wrapper_subclass") return found;
+  const Items attributes = arguments[3]->items;
+  for (std::size_t at = 0; at + 1 < attributes.size(); at += 2) {
+    const std::string_view name = attributes[at]->text;
+    if (PickledTensor(*attributes[at + 1]).dtype) found.emplace(name, tensor(*attributes[at + 1], name));
+  }
+  return found;
+}
+
 Tensor SavedTensors::tensor(const Pickled& object, std::string_view name) const {
   const PickledTensor view(object);
   if (!view.dtype) {

@@ -43,6 +43,8 @@ class SavedTensors {
   std::optional<PickledTensor> describe(std::string_view key) const;
   /// The one tensor that was saved. `name` is for messages.
   Tensor only(std::string_view name) const { return tensor(pickle_.root(), name); }
+  /// If that is of a subclass which only wraps other tensors, these by their attributes' names.
+  std::map<std::string, Tensor> wrapped() const;
 
  private:
   Tensor tensor(const Pickled& object, std::string_view name) const;

@@ -94,6 +94,15 @@ Tensor Archive::weight(const std::string& name) const {
   fail(Status::file, "{} is damaged: it lacks the weight {:?}. Fetch or save it again.", zip_.path(), name);
 }
 
+std::map<std::string, Tensor> Archive::wrapped(const std::string& name) const {
+  for (const Index& index : indexes_) {
+    const auto entry = index.entries->find(name);
+    if (entry != index.entries->end() && entry->at("use_pickle").get<bool>())
+      return SavedTensors(zip_.range(index.folder + text(entry->at("path_name")))).wrapped();
+  }
+  return {};
+}
+
 std::optional<WeightStorage> Archive::storage(const std::string& name) {
   const auto in = [&](std::string path, std::int64_t offset) {
     return WeightStorage{storage_numbers_.try_emplace(std::move(path), storage_numbers_.size()).first->second, offset};

@@ -24,6 +24,8 @@ class Archive {
   const Json& program() const { return *program_; }
   /// A parameter, a buffer or a constant, by its path in the module.
   Tensor weight(const std::string& name) const;
+  /// What that weight wraps, if it is of a tensor subclass such as torchao's.
+  std::map<std::string, Tensor> wrapped(const std::string& name) const;
   /// Where that weight lies in its storage. Whether it is contiguous is left to the caller.
   std::optional<WeightStorage> storage(const std::string& name);
 

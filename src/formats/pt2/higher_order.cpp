@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "formats/pt2/scope.hpp"
 
@@ -146,14 +147,13 @@ bool inline_graph(Scope& scope, const Json& node) {
   return true;
 }
 
-/// (device, dtype, enabled, cache, graph, operands...). The file does not hold the casts that autocast would add.
+/// (device, dtype, enabled, cache, graph, operands...)
 bool autocast(Scope& scope, const Json& node) {
-  const std::string& device = text(argument(node, 0).at("as_string"));
-  const Json& tensors = argument(node, 4).at("as_graph").at("graph").at("tensor_values");
-  const bool is_on_device =
-      std::ranges::any_of(tensors, [&](const Json& meta) { return meta.at("device").at("type") == device; });
-  const bool is_enabled = argument(node, 2).at("as_bool").get<bool>();
-  return !(is_enabled && is_on_device) && inline_graph<4, 5>(scope, node);
+  const bool was_autocast =
+      std::exchange(scope.is_autocast, scope.is_autocast || argument(node, 2).at("as_bool").get<bool>());
+  inline_graph<4, 5>(scope, node);
+  scope.is_autocast = was_autocast;
+  return true;
 }
 
 /// A custom operator that writes, made to give the new values of what it wrote after its own results.

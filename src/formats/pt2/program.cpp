@@ -64,6 +64,7 @@ class ProgramReader {
     add_size_guards(scope_, archive_.program());
     scope_.add_nodes();
     add_outputs();
+    require_only_parts_of_subclasses();
     mark_unknown_writers(*model_.graph);
     model_.graph->name = "main";
     model_.annotations.metadata.emplace_back("suture.training", "1");
@@ -110,10 +111,33 @@ class ProgramReader {
     if (size.contains(hint)) add_example_size(model_, dim, integer(size.at(hint)));
   }
 
+  /// A weight of a tensor subclass is a dict of the tensors that it wraps, which the program looks up.
+  Value& subclass(const std::string& name, const std::map<std::string, Tensor>& parts) {
+    PlaceholderWriter write = scope_.writer();
+    Values entries;
+    for (const auto& [key, tensor] : parts) {
+      entries.push_back(&write.string(key));
+      entries.push_back(&model_.graph->add_initializer(fmt::format("{}.{}", name, key), tensor));
+    }
+    return write.node("prim::DictConstruct", std::nullopt, std::move(entries)).output();
+  }
+
+  void require_only_parts_of_subclasses() const {
+    const auto looks_up = [](const Use& use) { return use.user->is("aten::__getitem__"); };
+    for (const auto& [name, value] : weights_) {
+      if (value->producer() == nullptr || std::ranges::all_of(value->uses(), looks_up)) continue;
+      fail(Status::file,
+           "the weight {:?} is of a tensor subclass whose operators are Python code, and pickles are never run. Pass "
+           "the model itself to suture.export.",
+           name);
+    }
+  }
+
   /// All the names of a tied weight share one initializer.
   Value& weight(const std::string& name) {
     Value*& known = weights_[name];
     if (known != nullptr) return *known;
+    if (const auto parts = archive_.wrapped(name); !parts.empty()) return *(known = &subclass(name, parts));
     Tensor tensor = archive_.weight(name);
     const std::optional<FileRange> range = tensor.file_range();
     Values& neighbours = by_offset_[range ? range->offset : 0];

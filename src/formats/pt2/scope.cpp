@@ -50,6 +50,10 @@ std::string source_of(std::string_view trace) {
   return source;
 }
 
+bool is_autocast_dtype(DType dtype) {
+  return dtype == DType::float32 || dtype == DType::float16 || dtype == DType::bfloat16;
+}
+
 /// The last path in `key,path,class;key,path,class`.
 std::string_view module_of(std::string_view stack) {
   stack.remove_prefix(stack.rfind(';') + 1);
@@ -212,9 +216,48 @@ bool Scope::computes_in_integers(const Json& node) const {
          std::ranges::none_of(node.at("inputs"), [&](const Json& input) { return is_real(input.at("arg")); });
 }
 
+/// The file does not hold the casts that autocast adds, but it records the dtype of each result, which is the one that
+/// the operands were cast to. Normalizations take mixed dtypes as they are, and so does what writes or names a dtype.
+void Scope::add_autocasts(const Json& node, const Signature& signature, Values& inputs) const {
+  const Json& outputs = node.at("outputs");
+  const auto is_dtype = [](const Json& input) { return input.at("arg").contains("as_scalar_type"); };
+  if (outputs.empty() || !outputs.front().contains("as_tensor") || std::ranges::any_of(node.at("inputs"), is_dtype) ||
+      std::ranges::any_of(signature.inputs, &Parameter::is_written))
+    return;
+  const DType dtype = real_dtype(dtype_of(tensor_meta(outputs.front())));
+  const bool may_narrow = signature.op_type.find("norm") == std::string::npos;
+  PlaceholderWriter write = writer();
+  const auto cast = [&](Value* operand) {
+    const Type& type = operand->type;
+    const bool is_cast = type.is_ranked() && !type.shape->empty() && type.dtype != dtype &&
+                         is_autocast_dtype(type.dtype) && (may_narrow || dtype == DType::float32);
+    return is_cast ? &write.node("aten::to", "dtype", {operand, &write.integer(*torch_scalar_type(dtype))}).output()
+                   : operand;
+  };
+  if (!is_autocast_dtype(dtype)) return;
+  for (Value*& input : inputs) {
+    if (input == nullptr) continue;
+    const Node* maker = input->producer();
+    if (maker == nullptr || !maker->is("prim::ListConstruct")) {
+      input = cast(input);
+      continue;
+    }
+    Values items;
+    std::ranges::transform(maker->inputs(), std::back_inserter(items), cast);
+    input = &write.list(std::move(items));
+  }
+}
+
 void Scope::add_torch_operator(const Json& node, std::string_view target) {
   const auto [name, overload] = operator_named(target);
   if (name.starts_with("higher_order::")) return add_higher_order(*this, node, name);
+  if (name.starts_with("onnx::")) return add_onnx_operator(*this, node, name, overload);
+  if (name.starts_with("onnx_symbolic::")) return add_symbolic(*this, node);
+  if (name == "export::access_subclass_inner_tensor") {
+    const Json& given = node.at("inputs");
+    const Values inputs{&value(given.at(0).at("arg")), &value(given.at(1).at("arg"))};
+    return bind_flat_results(node, {&writer().node("aten::__getitem__", "Dict_str", inputs).output()});
+  }
   const Signature* signature = torch_signature(name, overload);
   Values inputs;
   for (const Json& input : node.at("inputs")) {
@@ -234,6 +277,7 @@ void Scope::add_torch_operator(const Json& node, std::string_view target) {
         given.contains("as_int") && given.at("as_int").is_number_unsigned() && integer(given.at("as_int")) < 0;
     inputs[index] = is_huge && !computes_in_integers(node) ? &writer().real(real(given.at("as_int"))) : &value(given);
   }
+  if (is_autocast && signature != nullptr) add_autocasts(node, *signature, inputs);
   add_operator(node, name, overload, std::move(inputs));
 }
 
@@ -276,6 +320,7 @@ Values Scope::call(const Json& graph_argument, const Values& inputs, Graph& into
   const Json& parameters = graph.at("inputs");
   if (parameters.size() != inputs.size()) throw Malformed("a subgraph is given the wrong number of inputs");
   Scope inner(graph, into, depth_ + 1);
+  inner.is_autocast = is_autocast;
   for (std::size_t index = 0; index < inputs.size(); ++index) inner.bind(parameters.at(index), *inputs[index]);
   inner.add_nodes();
   Values results;

@@ -16,6 +16,9 @@ class Scope {
  public:
   Scope(const Json& graph, Graph& target, int depth = 0);
 
+  /// Whether this graph is in a `torch.autocast` region, or is one that such a graph calls.
+  bool is_autocast = false;
+
   Graph& target() const { return target_; }
   PlaceholderWriter writer() const { return PlaceholderWriter(target_.exit()); }
 
@@ -42,6 +45,7 @@ class Scope {
   Value* leaf(std::string_view tag, const Json& content);
   void bind_result(std::string_view tag, const Json& content, Value& value);
   bool computes_in_integers(const Json& node) const;
+  void add_autocasts(const Json& node, const Signature& signature, Values& inputs) const;
   void add_node(const Json& node);
   void add_torch_operator(const Json& node, std::string_view target);
   void add_python_operator(const Json& node, std::string_view target);
@@ -59,6 +63,9 @@ std::pair<std::string, std::string_view> operator_named(std::string_view target)
 
 /// Transcribes a node of `torch.ops.higher_order`.
 void add_higher_order(Scope& scope, const Json& node, std::string_view name);
+/// Transcribes an operator such as `onnx::Attention.opset23`, or `torch.onnx.ops.symbolic`, as the node that it names.
+void add_onnx_operator(Scope& scope, const Json& node, std::string_view name, std::string_view overload);
+void add_symbolic(Scope& scope, const Json& node);
 /// Adds an If that gives one of two values.
 Value& add_choice(Graph& graph, Value& condition, Value& if_true, Value& if_false);
 

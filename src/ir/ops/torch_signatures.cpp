@@ -175,7 +175,7 @@ std::vector<std::string> torch_operator_names() {
 bool is_torch_domain(std::string_view domain) {
   constexpr auto domains =
       std::to_array<std::string_view>({"aten", "prim", "prims", "python", "higher_order", "quantized",
-                                       "quantized_decomposed", "torchvision", "profiler"});
+                                       "quantized_decomposed", "torchao", "torchvision", "profiler"});
   return std::ranges::find(domains, domain) != domains.end();
 }
 

@@ -20,8 +20,8 @@ const Names sometimes{"broadcast_tensors", "cartesian_prod", "einsum", "histogra
 
 const Names overlapping{"as_strided", "broadcast_to", "expand", "expand_as", "unfold"};
 
-const Names contiguous{"addmm",     "bmm",      "contiguous", "embedding", "layer_norm", "linear", "mm",
-                       "new_empty", "new_full", "new_ones",   "new_zeros", "repeat",     "reshape"};
+const Names contiguous{"addmm", "bmm",       "contiguous", "embedding", "layer_norm", "linear", "masked_fill",
+                       "mm",    "new_empty", "new_full",   "new_ones",  "new_zeros",  "repeat", "reshape"};
 /// Each also stands for its family: `fft` does for `fft_rfft` and `_fft_r2c`.
 const Names unknown_strides{"argwhere",
                             "cholesky",
@@ -65,7 +65,7 @@ ViewKind view_kind(const Signature& signature, std::size_t result) {
   if (reshape.contains(name) && signature.overload != "dtype") return ViewKind::reshape;
   if (reshape_or_copy.contains(name)) return ViewKind::reshape_or_copy;
   if (self_if_dense.contains(name)) return ViewKind::self_if_dense;
-  if (self_if_idle.contains(name)) return ViewKind::self_if_idle;
+  if (self_if_idle.contains(name) || name.starts_with("_cast_")) return ViewKind::self_if_idle;
   if (sometimes.contains(name)) return ViewKind::sometimes;
   return result < signature.outputs.size() && signature.outputs[result].alias != 0 ? ViewKind::view : ViewKind::none;
 }

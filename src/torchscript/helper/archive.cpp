@@ -96,6 +96,8 @@ bool mentions(std::string_view text, std::initializer_list<std::string_view> wor
 
 Survey survey(const std::string& path) {
   Survey found{.file = File::open(path)};
+  // Only libtorch reads a flatbuffer.
+  if (!Zip::begins(*found.file)) return found;
   const Zip zip(found.file);
   // libtorch would read past the end of a short one.
   for (const char* name : {"data", "constants"}) require_whole_storages(zip, name);

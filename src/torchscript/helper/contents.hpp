@@ -74,7 +74,7 @@ class Contents {
     const Handle& handle = handle_of(value);
     switch (handle.kind) {
       case Handle::Kind::tensor: return weight(handle, name);
-      case Handle::Kind::sparse: return exchange::add_weight(start_, name, kernels_.view(handle));
+      case Handle::Kind::sparse: return sparse(handle, name);
       case Handle::Kind::quantized: return quantized(handle, name);
       case Handle::Kind::list: return container(position, "prim::ListConstruct", torch_.items(handle), name);
       case Handle::Kind::tuple:
@@ -182,6 +182,16 @@ class Contents {
     return *value;
   }
 
+  Value& sparse(const Handle& tensor, const std::string& name) {
+    const Object coordinates = kernels_.call("aten::to_sparse", "", {tensor});
+    const auto part = [&](const std::string& getter) {
+      return &constant(start_, kernels_.call("aten::" + getter, "", {coordinates}), name.empty() ? "" : name + getter);
+    };
+    const Values inputs{part("_indices"), part("_values"), &constant(start_, kernels_.call("aten::size", "", {tensor})),
+                        nullptr, &constant(start_, kernels_.call("prim::layout", "", {tensor}))};
+    return PlaceholderWriter(start_).node("aten::sparse_coo_tensor", "indices_size", inputs).output();
+  }
+
   Value& quantized(const Handle& tensor, const std::string& name) {
     const auto part = [&](const std::string& getter, const std::string& suffix = "") {
       return &constant(start_, kernels_.call("aten::" + getter, "", {tensor}), name.empty() ? "" : name + suffix);
@@ -201,6 +211,8 @@ class Contents {
   Value& packed(const Handle& object, const std::string& name) {
     const std::string type = torch_.class_of(object);
     const std::vector<std::string> methods = torch_.method_names(object);
+    if (type.ends_with(".rnn.CellParamsBase"))
+      return constant(start_, torch_.call_method(object, "__getstate__", {}), name);
     if (type.find(".quantized.") == std::string::npos || std::ranges::count(methods, "unpack") == 0) {
       Node& node = add(start_, "prim::CustomObject", {});
       node.set_attribute("class", type);
@@ -212,7 +224,8 @@ class Contents {
       for (const char* method : {"stride", "padding", "dilation", "groups", "output_padding", "transpose"})
         parts.push_back(torch_.call_method(object, method, {}));
     }
-    const std::string layer = name.substr(0, name.find("_packed_"));
+    const std::size_t packing = name.find("_packed_");
+    const std::string layer = packing == std::string::npos ? name + "." : name.substr(0, packing);
     Values items;
     for (const Object& part : parts)
       items.push_back(&constant(start_, part, name.empty() ? "" : layer + (items.empty() ? "weight" : "bias")));

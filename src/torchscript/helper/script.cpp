@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/containers/zip.hpp"
 #include "support/fail.hpp"
 
 namespace suture::libtorch {
@@ -19,6 +20,8 @@ std::string declare_missing_operators(Torch& torch, const Survey& survey) {
 }
 
 Handle load(Torch& torch, const Survey& survey, Torch::Purpose purpose) {
+  if (!Zip::begins(*survey.file) && purpose == Torch::Purpose::saving)
+    fail(Status::usage, "it is a flatbuffer, which suture does not write. Load it, and save it with torch.jit.save.");
   const std::string missing = declare_missing_operators(torch, survey);
   try {
     return torch.load(survey, purpose);

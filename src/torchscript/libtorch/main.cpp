@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "formats/containers/zip.hpp"
 #include "torchscript/helper/serve.hpp"
 #include "torchscript/libtorch/code.hpp"
 #include "torchscript/libtorch/surgery.hpp"
@@ -180,8 +181,9 @@ class Libtorch final : public Torch {
   Handle load(const Survey& survey, Purpose purpose) override {
     offsets_.clear();
     module_.reset();
-    module_ = jit::load(std::make_shared<Reader>(survey, purpose == Purpose::reading ? &offsets_ : nullptr),
-                        c10::Device(c10::kCPU));
+    const c10::Device cpu(c10::kCPU);
+    const auto reader = std::make_shared<Reader>(survey, purpose == Purpose::reading ? &offsets_ : nullptr);
+    module_ = Zip::begins(*survey.file) ? jit::load(reader, cpu) : jit::load(survey.file->path(), cpu);
     if (purpose == Purpose::running) module_->eval();
     return {Handle::Kind::module, IValue(module_->_ivalue())};
   }

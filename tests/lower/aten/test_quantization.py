@@ -1,3 +1,5 @@
+import onnx
+import pytest
 import torch
 import torch.ao.quantization.fx._decomposed  # registers quantized_decomposed
 import torch.nn.functional as F
@@ -5,7 +7,9 @@ from torch import nn
 from torch.ao import quantization
 from torch.ao.nn import intrinsic
 
+import suture
 from oracle import check, floats, ints, refuses
+from saved_models import Converted, attempt, traced
 
 aten, quantized, decomposed = torch.ops.aten, torch.ops.quantized, torch.ops.quantized_decomposed
 IMAGE = ("B", 4, 6, 6)
@@ -157,6 +161,100 @@ def test_dynamic_quantization():
     models = [quantization.quantize_dynamic(layer, {type(layer[0])}) for layer in layers]
     models.append(quantization.quantize_dynamic(layers[0], dtype=torch.float16))
     check([(model, IMAGE) for model in models])
+
+
+def test_arithmetic_with_a_number():
+    def function(x):
+        q = quantize(x)
+        sums = [quantized.add_scalar(q, number) for number in (0.51, 3.0, -3.0)]
+        return [
+            each.dequantize() for each in (*sums, *(quantized.mul_scalar(q, number) for number in (1 / 6, 0, -0.5)))
+        ]
+
+    check((function, IMAGE), atol=1.2 * STEP)
+
+
+def test_learned_fake_quantization():
+    def function(x, s, z):
+        return (
+            aten._fake_quantize_learnable_per_tensor_affine(x, s[:1], z[:1], 0, 255, 1.0),
+            aten._fake_quantize_learnable_per_channel_affine(x, s, z, 1, 0, 15, 1.0),
+        )
+
+    check((function, IMAGE, SCALES, floats((4,), -2, 20)))
+
+
+def test_layers_of_volumes():
+    torch.manual_seed(0)
+    layers = (
+        nn.BatchNorm3d(2),
+        intrinsic.BNReLU3d(nn.BatchNorm3d(2), nn.ReLU()),
+        nn.ConvTranspose3d(2, 2, 2),
+    )
+    for layer in layers:
+        model = nn.Sequential(quantization.QuantStub(), layer, quantization.DeQuantStub()).eval()
+        model.qconfig = quantization.default_qconfig
+        quantization.prepare(model, inplace=True)(torch.randn(8, 2, 3, 3, 3))
+        model = quantization.convert(model)
+        check((model, ("B", 2, 3, 3, 3)), atol=1.01 * float(model[1].scale))
+
+
+def test_weights_alone():
+    def converted(layer):
+        layer.qconfig = quantization.float_qparams_weight_only_qconfig
+        return quantization.convert(quantization.prepare(nn.Sequential(layer).eval()))[0]
+
+    torch.manual_seed(0)
+    bag = converted(nn.EmbeddingBag(10, 8, mode="sum", include_last_offset=True))
+    model = check(
+        [
+            (converted(nn.Embedding(10, 8)), ints(("B", 3), 0, 10)),
+            (bag, ints((5,), 0, 10), torch.tensor([0, 2, 2, 5])),
+            (converted(nn.EmbeddingBag(10, 8, mode="sum")), ints(("B", 3), 0, 10)),
+            (aten._weight_int8pack_mm, ("B", 16), ints((4, 16), dtype=torch.int8), SCALES),
+        ]
+    )
+    assert {each.data_type for each in model.model.graph.initializer if each.dims == [10, 8]} == {
+        onnx.TensorProto.UINT8
+    }
+
+
+class Recurrent(nn.Module):
+    def __init__(self, layer, lengths=None):
+        super().__init__()
+        self.layer, self.lengths = layer, lengths
+
+    def forward(self, x):
+        if self.lengths is None:
+            return self.layer(x)
+        packed, state = self.layer(nn.utils.rnn.pack_padded_sequence(x, self.lengths))
+        return packed.data, state
+
+
+@pytest.mark.parametrize("dtype", [torch.qint8, torch.float16])
+def test_dynamically_quantized_recurrent_layers(dtype):
+    torch.manual_seed(0)
+    layers = [nn.LSTM(8, 6, 2, batch_first=True), nn.GRU(8, 6, bidirectional=True)]
+    cases = [(Recurrent(layer), ("T", "B", 8)) for layer in layers]
+    cases.append((Recurrent(nn.LSTM(8, 6, 2, bidirectional=True), torch.tensor([5, 3, 1])), (5, 3, 8)))
+    cells = nn.LSTMCell(8, 6), nn.GRUCell(8, 6), nn.RNNCell(8, 6), nn.RNNCell(8, 6, nonlinearity="relu")
+    cases += [(Recurrent(cell), ("B", 8)) for cell in cells]
+    check([(quantization.quantize_dynamic(model, dtype=dtype), shape) for model, shape in cases], atol=5e-3)
+
+
+def test_a_model_that_rounds_to_the_next_level_verifies(tmp_path):
+    def network():
+        layers = [nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Conv2d(16, 16, 3), nn.ReLU(), nn.Conv2d(16, 16, 3)]
+        model = nn.Sequential(quantization.QuantStub(), *layers, quantization.DeQuantStub()).eval()
+        model.qconfig = quantization.get_default_qconfig("x86")
+        quantization.prepare(model, inplace=True)(torch.randn(8, 3, 24, 24))
+        return quantization.convert(model)
+
+    torch.manual_seed(0)
+    model, x = network(), torch.randn(2, 3, 24, 24)
+    assert suture.export(model, (x,)).verified
+    converted = Converted(traced(tmp_path, model, x), tmp_path, flags=["--verify"])
+    assert attempt("verify", traced(tmp_path, network(), x), converted.path)[0] == 1
 
 
 def test_an_unknown_quantized_operator_is_refused():

@@ -128,5 +128,4 @@ def test_squeeze_of_a_size_from_the_data_fails_rather_than_guess():
 
 
 def test_what_cannot_be_right_is_refused():
-    cases = [(lambda x: x.t().as_strided((2,), (1,)), MATRIX), (lambda x: x.view(torch.int32), (3,))]
-    refuses(cases, "storage", "bits of float32", route="pt2")
+    refuses((lambda x: x.view(torch.int32), (3,)), "bits of float32", route="pt2")
