@@ -66,19 +66,21 @@ ActivationQuantizer::ActivationQuantizer(const Editor& editor, const std::vector
     }
   }
   for (const Node* node : upstream(inputs, [](const Value&) { return true; })) before_layers_.insert(node);
-  plan([](const Value&, bool) { return numeric::Levels{}; });
+  plan([](const Value&, Need) { return numeric::Levels{}; });
 }
 
 std::vector<const Value*> ActivationQuantizer::candidates() const { return {order_.begin(), order_.end()}; }
 
 void ActivationQuantizer::quantize(const Histograms& histograms) {
-  plan([&](const Value& value, bool is_required) -> std::optional<numeric::Levels> {
+  plan([&](const Value& value, Need need) -> std::optional<numeric::Levels> {
     const numeric::Histogram& histogram = histograms.at(&value);
-    if (!histogram.is_finite() && is_required)
+    if (!histogram.is_finite() && need != Need::optional)
       fail(Status::model, "on the data, `{}` is not finite. Pass the layers around it to --except.", value.name);
     if (!histogram.is_finite()) return std::nullopt;
+    if (need == Need::unclipped) return histogram.roomy_levels(is_symmetric_);
     const numeric::Levels levels = histogram.best_levels(is_symmetric_);
-    return is_required || histogram.relative_error(levels) <= max_optional_error ? std::optional(levels) : std::nullopt;
+    return need == Need::required || histogram.relative_error(levels) <= max_optional_error ? std::optional(levels)
+                                                                                            : std::nullopt;
   });
   for (const Node* layer : layers_) {
     if (weighted_.contains(layer)) input_levels_[layer] = rounded_.at(layer->input(0)).levels;
@@ -105,15 +107,21 @@ void ActivationQuantizer::plan_layer(Node& node, const Judge& judge) {
   std::vector<std::pair<Value*, numeric::Levels>> inputs;
   for (Value* input : node.inputs().first(has_weight ? 1 : 2)) {
     if (rounded_.contains(input)) continue;
-    const std::optional<numeric::Levels> levels = judge(*input, has_weight);
+    const std::optional<numeric::Levels> levels = judge(*input, has_weight ? Need::required : Need::optional);
     if (!levels) return;
     inputs.emplace_back(input, *levels);
   }
   for (const auto& [input, levels] : inputs) add(*input, {levels});
   layers_.insert(&node);
-  // The results of the last layers stay floats: rounding and clipping them would only make ties. An integer
-  // convolution exists only with an integer result, but a product may give floats.
-  if (before_layers_.contains(&node)) round_result(node, !node.is("MatMul") && !node.is("Gemm"), judge);
+  // An NPU takes a layer with a weight only if its result is rounded too. ONNX Runtime has products that give floats.
+  const bool may_give_floats =
+      !has_weight || ((node.is("MatMul") || node.is("Gemm")) &&
+                      editor_.context.target.has_operator("com.microsoft::MatMulIntegerToFloat"));
+  if (before_layers_.contains(&node)) {
+    round_result(node, may_give_floats ? Need::optional : Need::required, judge);
+  } else if (!may_give_floats) {
+    round_result(node, Need::unclipped, judge);
+  }
 }
 
 void ActivationQuantizer::plan_follower(Node& node, const Judge& judge) {
@@ -125,18 +133,18 @@ void ActivationQuantizer::plan_follower(Node& node, const Judge& judge) {
       if (is_activation(output)) add(*output, rounded_.at(node.input(0)));
     }
   } else if (rescales(node) && std::ranges::all_of(node.inputs(), is_ready)) {
-    round_result(node, true, judge);
+    round_result(node, Need::required, judge);
   }
 }
 
 /// A Relu or a Clip that follows becomes part of the rounding, so that no levels are spent on what it cuts off.
-void ActivationQuantizer::round_result(Node& node, bool is_required, const Judge& judge) {
+void ActivationQuantizer::round_result(Node& node, Need need, const Judge& judge) {
   Value* result = &node.output();
   if (result->uses().size() == 1 && result->uses()[0].index == 0) {
     const Node& next = *result->uses()[0].user;
     if ((next.is("Relu") || next.is("Clip")) && &next.graph() == &node.graph()) result = &next.output();
   }
-  if (const std::optional<numeric::Levels> levels = judge(*result, is_required)) add(*result, {*levels, true});
+  if (const std::optional<numeric::Levels> levels = judge(*result, need)) add(*result, {*levels, true});
 }
 
 void ActivationQuantizer::add(Value& value, Rounded rounded) {
@@ -196,13 +204,16 @@ void ActivationQuantizer::insert() const {
         &graph.add_initializer(value->name + ".scale", Tensor::from_reals(DType::float32, {}, {levels.scale}));
     Value* zero_point = &graph.add_initializer(value->name + ".zero_point", zero);
     const std::vector<Use> uses = value->uses();
-    Node& position = value->producer() != nullptr ? *value->producer()->next() : *graph.begin();
+    const Node* producer = value->producer();
+    Node& position = producer == nullptr           ? *graph.begin()
+                     : producer->next() != nullptr ? *producer->next()
+                                                   : graph.exit();
     Value& codes = insert_node(editor_, position, "QuantizeLinear", {value, scale, zero_point}).output();
     Value& rounded = insert_node(editor_, position, "DequantizeLinear", {&codes, scale, zero_point}).output();
     codes.name = value->name + ".quantized";
     rounded.name = value->name + ".dequantized";
     for (const Use& use : uses) {
-      if (is_result ? !use.user->is_exit() : layers_.contains(use.user)) use.user->set_input(use.index, &rounded);
+      if (is_result || layers_.contains(use.user)) use.user->set_input(use.index, &rounded);
     }
   }
 }

@@ -37,13 +37,19 @@ class ActivationQuantizer {
     /// Whether all its readers get it rounded. Otherwise only layers do.
     bool is_result = false;
   };
+  enum class Need : std::uint8_t {
+    optional,
+    required,
+    /// It is required, and the result of a last layer. Clipping it would make ties among the highest scores.
+    unclipped,
+  };
   /// The levels for a value; nothing if it may stay a float and should.
-  using Judge = std::function<std::optional<numeric::Levels>(const Value&, bool is_required)>;
+  using Judge = std::function<std::optional<numeric::Levels>(const Value&, Need)>;
 
   void plan(const Judge& judge);
   void plan_layer(Node& node, const Judge& judge);
   void plan_follower(Node& node, const Judge& judge);
-  void round_result(Node& node, bool is_required, const Judge& judge);
+  void round_result(Node& node, Need need, const Judge& judge);
   void add(Value& value, Rounded rounded);
   void insert() const;
   bool is_integer_result(const Value* value) const;

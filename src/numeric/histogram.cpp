@@ -68,6 +68,10 @@ Levels Histogram::best_levels(bool is_symmetric) const {
   return best;
 }
 
+Levels Histogram::roomy_levels(bool is_symmetric) const {
+  return spanning(1.25 * lowest_, 1.25 * highest_, is_symmetric);
+}
+
 double Histogram::relative_error(Levels levels) const {
   double error = 0;
   double size = 0;

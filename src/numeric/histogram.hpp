@@ -20,6 +20,8 @@ class Histogram {
   bool is_finite() const;
   /// The levels with the least squared error, which may clip rare extremes. With `is_symmetric`, 0 is level 128.
   Levels best_levels(bool is_symmetric) const;
+  /// The levels that clip nothing, even of numbers that are a quarter larger.
+  Levels roomy_levels(bool is_symmetric) const;
   /// The mean absolute error of rounding to these levels, as a share of the mean absolute value.
   double relative_error(Levels levels) const;
 

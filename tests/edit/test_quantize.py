@@ -196,7 +196,11 @@ def test_a_static_cnn_runs_in_integer_kernels(edit):
     assert error(edit, model, result, normal(8, 3, 8, 8, seed=4)) < 0.02
     run(result, normal(1, 3, 8, 8))
     assert kernels(result).count("QLinearConv") == 2 and kernels(result).count("QuantizeLinear") == 1
-    assert {"QLinearAdd", "QGemm"} <= set(kernels(result)) and "DequantizeLinear" not in kernels(result)
+    assert {"QLinearAdd", "QGemm"} <= set(kernels(result)) and kernels(result)[-1] == "DequantizeLinear"
+    assert result.ports("output") == ["y: float32[N,10]"] and result.operators[-2:] == [
+        "QuantizeLinear",
+        "DequantizeLinear",
+    ]
 
 
 def test_a_static_encoder_leaves_its_mask_a_float(edit):
