@@ -1,7 +1,7 @@
 """How fast exported models run in ONNX Runtime on one thread, beside the fastest peer: results.py [ROW...]
 
 Exits with 1 if a row falls short of its target. The peers are onnxruntime-genai's model builder, whose graphs are
-written by hand for each family of models, and ONNX Runtime's transformer optimizer. The builder's files are kept in
+written by hand for each family of models, and ONNX Runtime's transformer optimizer and quantizer. The builder's files are kept in
 ~/.cache/suture-peers.
 """
 
@@ -15,6 +15,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime as ort
@@ -22,6 +23,7 @@ import torch
 import transformers
 
 import judge
+import static_int8
 import suture
 from judge import Array
 
@@ -94,13 +96,15 @@ def exported_chat(folder: Path) -> tuple[Path, list[str], Array]:
 
 
 def built_by_peer(precision: str) -> Path:
-    if not (KEPT / precision / "model.onnx").exists():
+    if not (KEPT / precision / "seconds").exists():
         package = importlib.util.find_spec("onnxruntime_genai")
         if package is None or package.origin is None:
             sys.exit("The peer is missing: ./dev exec pip install --no-deps onnxruntime-genai")
         command = [sys.executable, Path(package.origin).parent / "models" / "builder.py", "-m", CHAT, "-p", precision]
         command += ["-o", KEPT / precision, "-c", KEPT / "hub", "-e", "cpu", "--extra_options", "hf_token=false"]
+        started = children_seconds()
         subprocess.run(list(map(str, command)), check=True, env=os.environ | {"ORT_DISABLE_TELEMETRY": "1"})
+        (KEPT / precision / "seconds").write_text(str(children_seconds() - started))
     return KEPT / precision / "model.onnx"
 
 
@@ -142,6 +146,40 @@ def chat(folder: Path) -> bool:
     return compare_chat("chat", exported_chat(folder)[0], built_by_peer("fp32"), folder, lambda ours, _: ours < 1e-5)
 
 
+def children_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def chat_int4(folder: Path, subjects: Sequence[str] = ()) -> bool:
+    """`subjects` are the texts to calibrate on, which are not those that it is judged on."""
+    whole, past, _ = exported_chat(folder)
+    flags: list[str | Path] = ["--quantize", "int4", "--target", "onnxruntime"]
+    for subject in subjects:
+        feed: dict[str, Any] = chat_feed(prose(CHAT, CONTEXT, [subject]), 0, CONTEXT, empty_cache(past))
+        np.savez(folder / f"{subject}.npz", **feed)
+        flags += ["--data", folder / f"{subject}.npz"]
+    started = children_seconds()
+    judge.suture("edit", whole, "-o", folder / "int4.onnx", *flags)
+    seconds, theirs = children_seconds() - started, built_by_peer("int4")
+    title, share = ("chat-int4-data", 0.7) if subjects else ("chat-int4", 0.9)
+    is_good = compare_chat(title, folder / "int4.onnx", theirs, folder, lambda ours, peer: ours < share * peer)
+    their_seconds = float((theirs.parent / "seconds").read_text())
+    print(f"{title}: quantized in {seconds:.1f} s of processor time, to the peer's {their_seconds:.1f}")
+    return is_good and (bool(subjects) or seconds <= their_seconds / 5)
+
+
+def resnet_int8(folder: Path) -> bool:
+    paths = static_int8.resnets(folder, static_int8.pictures(16, seed=0))
+    feeds = [{"image": image} for image in static_int8.pictures(32, seed=1)]
+    sessions = list(map(opened, paths))
+    true, *logits = (np.concatenate([judge.run(session, feed)[0] for feed in feeds]) for session in sessions)
+    ours, theirs = (float(np.sqrt(np.mean((each - true) ** 2))) for each in logits)
+    ratio = speed_up(partial(judge.run, sessions[1], feeds[0]), partial(judge.run, sessions[2], feeds[0]), 30)
+    print(f"resnet-int8: {ratio:.2f} times the peer's speed; error of the logits {ours:.2g} to {theirs:.2g}")
+    return ours <= theirs and ratio >= LEAST_SPEED
+
+
 def encoder(folder: Path) -> bool:
     from huggingface_hub import hf_hub_download
     from onnxruntime.transformers.optimizer import optimize_model
@@ -158,7 +196,13 @@ def encoder(folder: Path) -> bool:
     return bool(ratio >= LEAST_SPEED and error < 1e-3)
 
 
-ROWS: dict[str, Callable[[Path], bool]] = {"chat": chat, "encoder": encoder}
+ROWS: dict[str, Callable[[Path], bool]] = {
+    "chat": chat,
+    "chat-int4": chat_int4,
+    "chat-int4-data": partial(chat_int4, subjects=("import", "formatstrings", "debugger", "comparisons")),
+    "encoder": encoder,
+    "resnet-int8": resnet_int8,
+}
 
 
 def main() -> int:

@@ -41,7 +41,7 @@ class Reader(quantization.CalibrationDataReader):
 
 
 def resnets(folder: Path, images: list[Array]) -> tuple[Path, Path, Path]:
-    """In float32, ours and the peer's. The peer gets its best settings for an x86 CPU."""
+    """In float32, ours and the peer's. The peer's weights keep to 7 bits, which is its best on a CPU without VNNI."""
     whole, ours, theirs = (folder / f"resnet-{name}.onnx" for name in ("float32", "ours", "peer"))
     model = torchvision.models.resnet18().eval()
     model.load_state_dict(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
@@ -52,5 +52,7 @@ def resnets(folder: Path, images: list[Array]) -> tuple[Path, Path, Path]:
         flags += ["--data", folder / f"image{number}.npz"]
     judge.suture("edit", whole, "-o", ours, "--quantize", "int8", "--activations", *flags)
     unsigned = quantization.QuantType.QUInt8
-    quantization.quantize_static(whole, theirs, Reader(images), per_channel=True, activation_type=unsigned)
+    quantization.quantize_static(
+        whole, theirs, Reader(images), per_channel=True, reduce_range=True, activation_type=unsigned
+    )
     return whole, ours, theirs

@@ -9,8 +9,8 @@ import judge
 from judge import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-# test_generation.py runs this one, on small models in place of those that it downloads.
-DOWNLOADING = ROOT / "docs" / "cookbook-generation.md"
+# Tests of their own run these, on small models in place of those that they download.
+DOWNLOADING = {"cookbook-generation.md", "cookbook-embeddings.md"}
 pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -19,7 +19,7 @@ def test_commands(page, tmp_path):
 
 
 def test_python(page, tmp_path):
-    if page != DOWNLOADING:
+    if page.name not in DOWNLOADING:
         doc_pages.run_python(page, tmp_path)
 
 
