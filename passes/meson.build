@@ -28,7 +28,14 @@ rule_files = {
     'lower/aten/views.rules',
     'lower/vendor/microsoft.rules',
   ],
-  'legalize': ['legalize/equivalents.rules'],
+  'legalize': [
+    'legalize/equivalents.rules',
+    'legalize/activations.rules',
+    'legalize/arithmetic.rules',
+    'legalize/comparisons.rules',
+    'legalize/layout.rules',
+    'legalize/reductions.rules',
+  ],
   'simplify': ['simplify/fusions.rules', 'simplify/identities.rules'],
 }
 

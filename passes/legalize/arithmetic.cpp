@@ -70,13 +70,14 @@ Results quantize(const Call& call) {
 
 /// From 6 on, it is 1 in float64.
 Results error_function(const Call& call) {
-  const Val x = call[0];
-  if (x.dtype() != DType::float64) return Results::no_match();
+  if (!is_floating(call[0].dtype())) return Results::no_match();
+  const Val x = widened(call[0]);
   const Val square = x * x;
-  const Val near = approximate(square, 0, 4, [](long double at) { return std::erf(std::sqrt(at)) / std::sqrt(at); });
+  const Val near =
+      approximate(minimum(square, 4), 0, 4, [](long double at) { return std::erf(std::sqrt(at)) / std::sqrt(at); });
   const Val far =
       approximate(minimum(op("Abs", {x}), 6), 2, 6, [](long double at) { return std::erfc(at) * std::exp(at * at); });
-  return where(square < 4, x * near, op("Sign", {x}) * (1 - (far * op("Exp", {-square}))));
+  return where(square < 4, x * near, op("Sign", {x}) * (1 - (far * op("Exp", {-square})))).to(call[0].dtype());
 }
 
 const BuiltInRules rules{Phase::legalize,

@@ -1,6 +1,7 @@
 // Attention and RotaryEmbedding for opsets before 23.
 
 #include "passes/legalize/heads.hpp"
+#include "passes/legalize/masks.hpp"
 #include "rewrite/built_in.hpp"
 
 namespace suture {
@@ -33,7 +34,7 @@ Val masked(Val scores, const Call& call) {
 Val weights_of(Val scores, const Call& call) {
   const Val weights = op("Softmax", {scores}, {{"axis", -1}});
   if (call["attn_mask"].is_none() && call["nonpad_kv_seqlen"].is_none()) return weights;
-  return where(op("ReduceMax", {scores, Ints{-1}}) == minus_infinity, 0, weights);
+  return where(any_visible(scores), weights, 0);
 }
 
 Results attention(const Call& call) {

@@ -75,10 +75,9 @@ Results local_response_normalization(const Call& call) {
       .to(call["X"].dtype());
 }
 
-/// In training mode, or with statistics for each position.
 Results batch_normalization(const Call& call) {
   const bool is_training = call["training_mode"].is(1);
-  if (!is_training && (!call["spatial"].is(0) || call.output_count > 1)) return Results::no_match();
+  if (!is_training && call.output_count > 1) return Results::no_match();
   const Val x = widened(call["X"]);
   Ints axes = axes_between(1, x.rank());
   axes[0] = 0;

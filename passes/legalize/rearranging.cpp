@@ -80,7 +80,7 @@ Results space_to_depth(const Call& call) {
 }
 
 Results split_by_slices(const Call& call) {
-  if (call["split"].is_none() || call["split"].is_constant()) return Results::no_match();
+  if (call["split"].is_none()) return Results::no_match();
   Vals parts;
   Val start = 0;
   for (const Val size : call["split"].elements()) {

@@ -1,4 +1,4 @@
-// Reductions that older opsets lack: over axes given at run time, running products, and Einsum.
+// Reductions that an opset or a target lacks: over axes given at run time, running products, and Einsum.
 
 #include <algorithm>
 #include <ranges>
@@ -114,7 +114,6 @@ std::string without_ellipsis(std::string labels, std::int64_t count) {
 }
 
 Results einsum(const Call& call) {
-  if (target_opset() >= 12) return Results::no_match();
   std::string equation = call["equation"].text();
   std::erase(equation, ' ');
   const std::size_t arrow = equation.find("->");

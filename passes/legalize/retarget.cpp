@@ -92,7 +92,8 @@ void refuse(const std::vector<Diagnostic>& blockers, Context& context) {
 void note_avoided_nodes(const Model& model, Context& context) {
   walk(*model.graph, [&](const Node& node) {
     if (const Defect* defect = context.target.avoids(node)) {
-      context.report.note(fmt::format("{} stays, though in {} {}.", node.signature().name, context.target.name, defect->reason));
+      context.report.note(
+          fmt::format("{} stays, though in {} {}.", node.signature().name, context.target.name, defect->reason));
     }
   });
 }
@@ -109,6 +110,7 @@ void retarget(Model& model, Context& context) {
     reasons = legalizer.blocked();
     if (!is_restructured && !is_rewritten) break;
   }
+  if (context.target.private_buffers) find_pass("private_buffers").run(model, context);
   std::vector<Diagnostic> blockers = find_blockers(model, context.target);
   for (Diagnostic& each : blockers) {
     const auto reason = reasons.find(each.node);

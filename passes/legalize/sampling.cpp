@@ -158,45 +158,63 @@ Results resize_by_position(const Call& call) {
   return gather(flatten(x), 0, op("Resize", arguments, keywords));
 }
 
-/// Where each of `to` outputs lies among `from` inputs.
+/// Where each of `to` outputs lies among `from` inputs, in the dtype of `scale`.
 Val source_places(const std::string& mapping, Val from, Val to, Val scale) {
-  const Val at = arange(to).to(DType::float64);
+  const DType dtype = scale.dtype();
+  const Val at = arange(to).to(dtype);
   if (mapping == "asymmetric") return at / scale;
-  if (mapping == "align_corners") return at * (from - 1) / maximum(to - 1, 1).to(DType::float64);
+  if (mapping == "align_corners") return at * (from - 1) / maximum(to - 1, 1).to(dtype);
   const Val centres = ((at + 0.5) / scale) - 0.5;
-  if (mapping == "pytorch_half_pixel") return centres * (to > 1).to(DType::float64);
+  if (mapping == "pytorch_half_pixel") return centres * (to > 1).to(dtype);
   if (mapping != "half_pixel") decline("its coordinates are " + mapping);
   return centres;
 }
 
-/// Linear and cubic interpolation in float64, one axis at a time.
-Results resize_by_taps(const Call& call) {
-  Val x = call["X"];
+Val nearest_pixels(Val places, const std::string& rounding) {
+  if (rounding == "round_prefer_floor") return op("Ceil", {places - 0.5});
+  if (rounding == "round_prefer_ceil") return op("Floor", {places + 0.5});
+  return op(rounding == "floor" ? "Floor" : "Ceil", {places});
+}
+
+/// Reads `x` at `places` along one axis.
+Val resampled(Val x, std::int64_t axis, Val places, const Call& call) {
+  const Val size = x.size(axis).to(places.dtype());
   const Sampling how{call["mode"].text(), "border"};
+  if (how.mode == "nearest")
+    return gather(x, axis, bounded(nearest_pixels(places, call["nearest_mode"].text()), size, how).to(DType::int64));
+  Val sum;
+  for (const Tap& tap : taps(places, size, how)) {
+    const Val share =
+        gather(x, axis, tap.place.to(DType::int64)) * unsqueeze(tap.weight, axes_between(1, x.rank() - axis));
+    sum = sum.is_none() ? share : sum + share;
+  }
+  return sum;
+}
+
+/// One axis at a time.
+Results resize_by_taps(const Call& call) {
+  const bool only_picks = call["mode"].text() == "nearest";
   const bool is_plain = !call["antialias"].is(1) && !call["exclude_outside"].is(1) &&
                         call["cubic_coeff_a"].value_or(-0.75).is(-0.75) &&
                         call["keep_aspect_ratio_policy"].value_or("stretch").text() == "stretch";
-  if (x.dtype() != DType::float64 || how.mode == "nearest" || !is_plain) return Results::no_match();
+  if (!is_plain || (only_picks ? call["nearest_mode"].is_none() : !is_floating(call["X"].dtype())))
+    return Results::no_match();
+  Val x = only_picks ? call["X"] : widened(call["X"]);
+  const DType dtype = only_picks ? DType::float32 : x.dtype();
   const bool is_sized = !call["sizes"].elements().empty();
   const Vals given = call[is_sized ? "sizes" : "scales"].elements();
   const Ints axes = call["axes"].value_or(axes_between(0, x.rank())).integers();
+  const std::string mapping = call["coordinate_transformation_mode"].value_or("asymmetric").text();
   for (std::size_t index = 0; const Val wanted : given) {
     const std::int64_t axis = x.axis(axes.at(index++));
     if (is_sized ? wanted.symbolic() == x.dim(axis) : wanted.is(1)) continue;
-    const Val from = x.size(axis).to(DType::float64);
+    const Val from = x.size(axis).to(dtype);
     const Val to =
         is_sized ? wanted : (x.size(axis).to(DType::float32) * wanted.to(DType::float32)).to(DType::int64).as_number();
-    const Val scale = is_sized ? to.to(DType::float64) / from : wanted.to(DType::float64);
-    const std::string mapping = call["coordinate_transformation_mode"].value_or("asymmetric").text();
-    Val sum;
-    for (const Tap& tap : taps(source_places(mapping, from, to, scale), from, how)) {
-      const Val share =
-          gather(x, axis, tap.place.to(DType::int64)) * unsqueeze(tap.weight, axes_between(1, x.rank() - axis));
-      sum = sum.is_none() ? share : sum + share;
-    }
-    x = sum;
+    const Val scale = is_sized ? to.to(dtype) / from : wanted.to(dtype);
+    x = resampled(x, axis, source_places(mapping, from, to, scale), call);
   }
-  return x;
+  return x.to(call["X"].dtype());
 }
 
 const BuiltInRules rules{Phase::legalize,

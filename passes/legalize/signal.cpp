@@ -1,4 +1,4 @@
-// Fourier transforms and windows for opsets before 17.
+// Fourier transforms and windows, as products and cosines.
 
 #include <numbers>
 
@@ -12,6 +12,13 @@ namespace {
 constexpr double turn = 2 * std::numbers::pi;
 
 Val as_size(Val scalar) { return scalar.to(DType::int64).as_number(); }
+
+Results half_of_whole(const Call& call) {
+  if (!call["onesided"].is(1) || call["inverse"].is(1)) return Results::no_match();
+  const std::int64_t axis = call["input"].axis(call["axis"].value_or(-2).integer());
+  const Val whole = op("DFT", {call["input"], call["dft_length"], axis});
+  return slice(whole, axis, 0, floor_div(whole.size(axis), 2) + 1);
+}
 
 Results dft(const Call& call) {
   const DType dtype = compute_dtype(call["input"].dtype());
@@ -42,7 +49,7 @@ Results dft(const Call& call) {
   Vals parts{is_complex ? times(0, cos) - times(1, sin) : times(0, cos)};
   if (!gives_real) parts.push_back(is_complex ? times(0, sin) + times(1, cos) : times(0, sin));
   const Val y = move_axis(stack(parts, -1), -2, axis);
-  note("DFT is a product with a matrix before opset 17, which is slow for long signals.");
+  note("DFT is written as a product with a matrix, which is slow for long signals.");
   return (is_inverse ? y / length.to(dtype) : y).to(call["input"].dtype());
 }
 
@@ -71,7 +78,8 @@ Results cosine_window(const Call& call) {
 }
 
 const BuiltInRules rules{Phase::legalize,
-                         {{"DFT", dft},
+                         {{"DFT", half_of_whole},
+                          {"DFT", dft},
                           {"STFT", stft},
                           {"HannWindow", cosine_window},
                           {"HammingWindow", cosine_window},

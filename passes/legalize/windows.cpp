@@ -1,4 +1,4 @@
-// Convolutions and pools in terms of Gather, MatMul and ReduceSum, for the dtypes and opsets that lack them.
+// Convolutions and pools in terms of Gather, MatMul and ReduceSum, where they cannot stay.
 
 #include "passes/legalize/windows.hpp"
 
@@ -12,8 +12,8 @@ namespace {
 Ints spatial_axes(Val x) { return axes_between(2, x.rank()); }
 
 /// Negative amounts crop.
-Val padded(Val x, std::int64_t axis, Val before, Val after) {
-  return before.is(0) && after.is(0) ? x : op("Pad", {x, list({before, after}), {}, Ints{axis}});
+Val padded(Val x, std::int64_t axis, Val before, Val after, Val value = {}) {
+  return before.is(0) && after.is(0) ? x : op("Pad", {x, list({before, after}), value, Ints{axis}});
 }
 
 Val with_bias(const Call& call, Val y) {
@@ -27,9 +27,9 @@ Val positions(const Windows& windows, Val size, std::int64_t index) {
 }
 
 /// Replaces a spatial axis by two: the position in the kernel, and the window.
-Val unfolded(Val x, const Windows& windows, std::int64_t index) {
+Val unfolded(Val x, const Windows& windows, std::int64_t index, Val padding = {}) {
   const Val size = x.size(index + 2);
-  x = padded(x, index + 2, windows.padding_before(size, index), maximum(windows.overhang(size, index), 0));
+  x = padded(x, index + 2, windows.padding_before(size, index), maximum(windows.overhang(size, index), 0), padding);
   return gather(x, index + 2, positions(windows, size, index));
 }
 
@@ -38,6 +38,22 @@ Val window_sums(Val x, const Windows& windows) {
     x = reduce("ReduceSum", unfolded(x, windows, index), {index + 2});
   }
   return x;
+}
+
+/// A layer over one spatial axis as the same layer over an image of one row.
+Results on_one_row(const Call& call) {
+  if (call["X"].rank() != 3 || call.output_count > 1) return Results::no_match();
+  Keywords keywords;
+  for (const Attribute& attribute : call.node->attributes) {
+    Val value = call[attribute.name];
+    const Vals own = value.is_list() ? value.elements() : Vals{};
+    if (own.size() == 1) value = list({attribute.name == "output_padding" ? 0 : 1, own[0]});
+    if (own.size() == 2) value = list({0, own[0], 0, own[1]});
+    keywords.push_back({attribute.name, value});
+  }
+  Vals inputs = call.arguments;
+  for (Val& input : inputs) input = !input.is_none() && input.rank() == 3 ? unsqueeze(input, {2}) : input;
+  return squeeze(op(call.signature->name, inputs, keywords), {2});
 }
 
 Results convolution(const Call& call) {
@@ -87,6 +103,26 @@ Results transposed_convolution(const Call& call) {
   return with_bias(call, y);
 }
 
+/// Where the padding counts, it can be added beforehand.
+Results average_of_padded(const Call& call) {
+  const Windows windows(call);
+  if (!call["count_include_pad"].is(1) || windows.keeps_size() || windows.ceil_mode) return Results::no_match();
+  Val x = call["X"];
+  for (std::int64_t index = 0; index < windows.rank(); ++index)
+    x = padded(x, index + 2, windows.pads[index], windows.pads[windows.rank() + index]);
+  return op("AveragePool", {x},
+            {{"kernel_shape", windows.kernel}, {"strides", windows.strides}, {"dilations", call["dilations"]}});
+}
+
+Results max_pool(const Call& call) {
+  if (call.output_count > 1) return Results::no_match();
+  const Windows windows(call);
+  Val x = call["X"];
+  for (std::int64_t index = 0; index < windows.rank(); ++index)
+    x = reduce("ReduceMax", unfolded(x, windows, index, lowest(x.dtype())), {index + 2});
+  return x;
+}
+
 Results average_pool(const Call& call) {
   if (!is_floating(call["X"].dtype())) return Results::no_match();
   const Val x = call["X"].to(compute_dtype(call["X"].dtype()));
@@ -115,13 +151,18 @@ Results lp_pool(const Call& call) {
 
 Results global_pool(const Call& call) {
   const Val x = call["X"];
-  if (compute_dtype(x.dtype()) == DType::float32) return Results::no_match();
   return reduce(call.is("GlobalMaxPool") ? "ReduceMax" : "ReduceMean", x, spatial_axes(x), true);
 }
 
 const BuiltInRules rules{Phase::legalize,
-                         {{"Conv", convolution},
+                         {{"Conv", on_one_row},
+                          {"ConvTranspose", on_one_row},
+                          {"MaxPool", on_one_row},
+                          {"AveragePool", on_one_row},
+                          {"Conv", convolution},
                           {"ConvTranspose", transposed_convolution},
+                          {"MaxPool", max_pool},
+                          {"AveragePool", average_of_padded},
                           {"AveragePool", average_pool},
                           {"LpPool", lp_pool},
                           {"GlobalLpPool", lp_pool},

@@ -107,13 +107,16 @@ def as_built_by_rules(model):
 class Result:
     """What `fix` wrote, open in ONNX Runtime."""
 
-    def __init__(self, model, opset=None, *, built=False):
+    def __init__(self, model, opset=None, *, built=False, target=None):
         with tempfile.TemporaryDirectory() as scratch:
             source, out, rules = (Path(scratch) / name for name in ("in.onnx", "out.onnx", "test.rules"))
             flags = ["--opset", opset] if opset else []
             if built:
                 rules.write_text(as_built_by_rules(model))
                 flags += ["--rules", rules]
+            if target:
+                flags += ["--target", Path(scratch) / "test.target"]
+                flags[-1].write_text(f'version 1; extends "onnx"; {target}')
             onnx.save(model, source)
             done = judge.suture("fix", source, "-o", out, *flags)
             self.said = done.stdout + done.stderr
@@ -122,16 +125,16 @@ class Result:
         self.op_types = Counter(node.op_type for node in judge.nodes(self.model.graph))
 
 
-def _attempt(nodes, source, opset, dynamic, built, tolerance):
+def _attempt(nodes, source, opset, dynamic, tolerance, **how_to_fix):
     """Returns the result and what is amiss. A fault of the whole model is narrowed down by halving."""
     model, feed = model_of(nodes, source, dynamic=dynamic)
     try:
-        result = Result(model, opset, built=built)
+        result = Result(model, opset, **how_to_fix)
         got = judge.run(result.session, feed)
     except judge.Fault as fault:
         middle = len(nodes) // 2
         halves = [nodes[:middle], nodes[middle:]] if middle else []
-        found = [line for half in halves for line in _attempt(half, source, opset, dynamic, built, tolerance)[1]]
+        found = [line for half in halves for line in _attempt(half, source, opset, dynamic, tolerance, **how_to_fix)[1]]
         return None, found or [f"opset {opset}: {nodes[0]}: {fault.kind}: {fault}"]
     assert opset in (None, result.opset)
     wanted = [(node, array) for node in nodes for array in expected(node, source)]
@@ -143,10 +146,10 @@ def _attempt(nodes, source, opset, dynamic, built, tolerance):
     return result, found
 
 
-def converts(nodes, source, to=(None,), *, dynamic=False, built=False, tolerance=2e-5):
+def converts(nodes, source, to=(None,), *, dynamic=False, built=False, target=None, tolerance=2e-5):
     """Fix the nodes, of opset `source`, to each of `to`, and compare. If `built`, rules make them, as lowerings do.
-    Returns the last `Result`."""
-    attempts = [_attempt(nodes, source, opset, dynamic, built, tolerance) for opset in to]
+    `target` holds the statements of a target that otherwise takes all of ONNX. Returns the last `Result`."""
+    attempts = [_attempt(nodes, source, opset, dynamic, tolerance, built=built, target=target) for opset in to]
     if failures := [line for _, found in attempts for line in found]:
         pytest.fail("\n".join(failures), pytrace=False)
     return attempts[-1][0]

@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "passes/legalize/heads.hpp"
+#include "passes/legalize/masks.hpp"
+#include "rewrite/builder/bounds.hpp"
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
@@ -13,9 +15,7 @@ namespace {
 Val bias_from(Val visible, DType dtype) { return where(visible, Val(0).to(dtype), Val(minus_infinity).to(dtype)); }
 
 /// Query `i` sees the keys up to `i + lead`.
-Val causal_bias(Val queries, Val keys, Val lead, DType dtype) {
-  return bias_from(unsqueeze(arange(queries) + lead, {1}) >= arange(keys), dtype);
-}
+Val causal_mask(Val queries, Val keys, Val lead) { return unsqueeze(arange(queries) + lead, {1}) >= arange(keys); }
 
 /// The scaled products of queries and keys. They may pass the range of float16, so they are float32 at least.
 Val attention_scores(Val query, Val key, Val scale = {}) {
@@ -51,21 +51,24 @@ Results scaled_dot_product_attention(const Call& call) {
   const Val scores = attention_scores(query, key, call["scale"]);
   const DType dtype = scores.dtype();
   const Val mask = call["attn_mask"].value_or(call["attn_bias"]);
-  Val bias = !mask.is_none() && mask.dtype() == DType::boolean ? bias_from(mask, dtype) : mask.to(dtype);
-  const bool aligns_ends = call.is("aten::_scaled_dot_product_flash_attention");
+  const bool is_bool = !mask.is_none() && mask.dtype() == DType::boolean;
+  Val visible = is_bool ? mask : Val();
   if (call["is_causal"].boolean()) {
-    const Val lead = aligns_ends ? key.size(-2) - query.size(-2) : Val(0);
-    const Val causal = causal_bias(query.size(-2), key.size(-2), lead, dtype);
-    bias = bias.is_none() ? causal : bias + causal;
+    const bool aligns_ends = call.is("aten::_scaled_dot_product_flash_attention");
+    const Val causal = causal_mask(query.size(-2), key.size(-2), aligns_ends ? key.size(-2) - query.size(-2) : Val(0));
+    visible = is_bool ? mask && causal : causal;
   }
+  Val bias = visible.is_none() ? Val() : bias_from(visible, dtype);
+  const bool is_additive = !mask.is_none() && !is_bool;
+  if (is_additive) bias = bias.is_none() ? mask.to(dtype) : mask.to(dtype) + bias;
 
   Val weights = softmax(bias.is_none() ? scores : scores + bias).to(value.dtype());
   if (!call["dropout_p"].is(0)) weights = op("aten::dropout", {weights, call["dropout_p"], true});
   Val result = op("MatMul", {weights, value});
-  if (!bias.is_none() && (!mask.is_none() || aligns_ends)) {
-    const Val sees_nothing = reduce("ReduceMax", bias, bias.rank() == 0 ? Ints{} : Ints{-1}, true) == minus_infinity;
-    result = where(sees_nothing, 0, result);
-    weights = where(sees_nothing, 0, weights);
+  if (!bias.is_none() && lower_bound_of_first_column(bias) == minus_infinity) {
+    const Val sees_a_key = any_visible(is_additive ? bias : visible);
+    result = where(sees_a_key, result, 0);
+    weights = where(sees_a_key, weights, 0);
   }
   if (call.is("aten::_scaled_dot_product_attention_math")) return {result, weights};
   return result;

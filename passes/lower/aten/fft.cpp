@@ -1,5 +1,4 @@
 // torch.fft, as one DFT for each axis.
-#include <bit>
 
 #include "passes/lower/aten/sizes.hpp"
 #include "rewrite/builder/promotion.hpp"
@@ -51,15 +50,6 @@ Val real_dft_of_half(Val x, std::int64_t axis, Val length, Sign sign) {
   return gather(dft(resized(resized(x, axis, half_length(length)) * copies, axis, length), axis, sign, false), -1, 0);
 }
 
-/// At other lengths than powers of two, ONNX Runtime's float32 transform is off by 1e-4 at 400 points, 5e-3 at 16,000.
-DType working_dtype(DType dtype, const Vals& lengths) {
-  for (const Val length : lengths) {
-    if (!length.is_constant() || !std::has_single_bit(static_cast<std::uint64_t>(length.integer())))
-      return DType::float64;
-  }
-  return compute_dtype(dtype);
-}
-
 Val normalized(Val x, const Transform& transform) {
   // ONNX's inverse has divided by the length already.
   const std::int64_t power = (transform.sign == Sign::inverse ? 2 : 0) - transform.normalization;
@@ -72,7 +62,7 @@ Val apply(const Transform& transform, Val input) {
   if (axes.empty()) return input;
   Val x = input.is_complex() ? input.as_real() : unsqueeze(input, {-1});
   const DType dtype = result_type({x}, Promotion::floating);
-  x = x.to(working_dtype(dtype, lengths));
+  x = x.to(compute_dtype(dtype));
 
   const std::size_t last = axes.size() - 1;
   if (real != Real::output) x = dft(resized(x, axes[last], lengths[last]), axes[last], sign, real == Real::input);
@@ -165,7 +155,7 @@ Val frame_window(const Call& call, DType dtype) {
 /// The spectra of a batch of real signals, as [batch, frame, bin].
 Val real_stft(Val signals, Val window, Val n, Val hop, bool only_half) {
   const DType dtype = result_type({signals, window});
-  const DType working = working_dtype(dtype, {n});
+  const DType working = compute_dtype(dtype);
   const Vals inputs{unsqueeze(signals.to(working), {-1}), hop, window.to(working), n};
   const Val frame_count = floor_div(signals.size(1) - n, hop) + 1;
   const Val spectra = op("STFT", inputs, {{"onesided", only_half ? 1 : 0}});

@@ -35,8 +35,11 @@ Ranked sorted(Val x, std::int64_t axis, bool descending = false) {
   if (!is_floating(x.dtype())) return top_keys(x, axis, x.size(axis), descending);
   const Val is_nan = op("IsNaN", {x});
   const Val by_number = top_keys(where(is_nan, 0, x), axis, x.size(axis), descending).indices;
-  // A second pass moves the NaNs to one end: no number is left that could stand for them.
-  const Val by_nan = top_keys(gather_elements(is_nan, axis, by_number), axis, x.size(axis), descending).indices;
+  // A second pass moves the NaNs to one end: no number is left that could stand for them. Its keys are distinct,
+  // because TopK is not stable in every runtime.
+  const Val places = laid_along(arange(x.size(axis)), axis, x.rank());
+  const Val shift = where(gather_elements(is_nan, axis, by_number), descending ? -x.size(axis) : x.size(axis), 0);
+  const Val by_nan = top_keys(places + shift, axis, x.size(axis), false).indices;
   const Val indices = gather_elements(by_number, axis, by_nan);
   return {gather_elements(x, axis, indices), indices};
 }

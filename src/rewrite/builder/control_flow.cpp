@@ -62,6 +62,44 @@ bool widen_shape(std::optional<Shape>& own, const std::optional<Shape>& first, c
   return changed;
 }
 
+/// Runs the body. A carried number stays one, of the same dtype.
+Vals next_values(const LoopBody& body, Val iteration, const Vals& carried) {
+  Vals next = body(iteration, carried);
+  if (next.size() < carried.size()) decline("a loop's body gives fewer values than it carries");
+  for (std::size_t index = 0; index < carried.size(); ++index) {
+    if (next[index].is_number() && !next[index].is_complex()) next[index] = next[index].to(carried[index].dtype());
+    if (carried[index].is_number()) next[index] = next[index].as_number();
+  }
+  return next;
+}
+
+/// A Loop costs time in every runtime, and some have none.
+constexpr std::int64_t max_written_out = 16;
+
+/// The iterations one after another, if it is known that there are a few and at least one.
+std::optional<Vals> written_out(Val limit, Vals carried, const std::function<Val(const Vals&)>& keep_going,
+                                const LoopBody& body) {
+  const std::optional<std::int64_t> most = limit.is_none() ? INT64_MAX : limit.symbolic().constant();
+  if (!most || (!keep_going && *most > max_written_out)) return std::nullopt;
+  const Builder::Mark start = Builder::current().mark();
+  const auto count = std::ssize(carried);
+  std::vector<Vals> stacked;
+  for (std::int64_t iteration = 0; iteration <= max_written_out; ++iteration) {
+    const auto goes_on = iteration >= *most ? 0 : keep_going ? keep_going(carried).symbolic().constant() : 1;
+    if (!goes_on || (*goes_on == 0 && iteration == 0)) break;
+    if (*goes_on == 0) {
+      for (const Vals& pieces : stacked) carried.push_back(stack(pieces, 0));
+      return carried;
+    }
+    const Vals next = next_values(body, iteration, carried);
+    carried = sublist(next, 0, count);
+    stacked.resize(next.size() - count);
+    for (std::size_t index = 0; index < stacked.size(); ++index) stacked[index].push_back(next[count + index]);
+  }
+  Builder::current().roll_back(start);
+  return std::nullopt;
+}
+
 }  // namespace
 
 Block Block::of(const std::function<Vals()>& build) {
@@ -176,6 +214,7 @@ Vals if_else(Val condition, const std::function<Vals()>& then_side, const std::f
 
 Vals loop_while(Val limit, const Vals& initial, const std::function<Val(const Vals&)>& keep_going,
                 const LoopBody& body) {
+  if (std::optional<Vals> results = written_out(limit, initial, keep_going, body)) return *results;
   std::vector<Carried> carried;
   for (const Val value : initial) carried.emplace_back(value);
   const Val first_condition = keep_going ? keep_going(initial) : Val();
@@ -185,12 +224,7 @@ Vals loop_while(Val limit, const Vals& initial, const std::function<Val(const Va
       const auto [iteration, condition] = enter_loop(graph);
       Vals current;
       for (const Carried& each : carried) current.push_back(each.enter(graph));
-      Vals next = body(iteration, current);
-      if (next.size() < carried.size()) decline("a loop's body gives fewer values than it carries");
-      for (std::size_t index = 0; index < carried.size(); ++index) {
-        if (next[index].is_number() && !next[index].is_complex()) next[index] = next[index].to(initial[index].dtype());
-        if (initial[index].is_number()) next[index] = next[index].as_number();
-      }
+      const Vals next = next_values(body, iteration, current);
       return joined({{keep_going ? keep_going(sublist(next, 0, std::ssize(carried))) : condition}, next});
     });
     bool changed = false;

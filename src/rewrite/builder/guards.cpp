@@ -52,8 +52,9 @@ void stop_unless(Val condition, const std::string& message) {
     return;
   }
   const Val index = reshape((!condition).to(DType::int64), {});
-  const Val passed = op("Gather", {Tensor::from_ints(DType::boolean, {1}, {1}), index});
-  passed.producer()->name = message;
+  const Val checked = op("Gather", {Tensor::from_ints(DType::boolean, {1}, {1}), index});
+  checked.producer()->name = message;
+  const Val passed = checked && reshape(condition, {});
   Builder::current().insert(open_signature(marker), {&passed.value()}, 0);
 }
 
@@ -75,8 +76,11 @@ void attach_guards(Graph& graph) {
     const Type& type = graph.outputs()[index]->type;
     const Val output = Val::of(graph.outputs()[index]);
     if (!type.is_tensor() || type.dtype == DType::undefined || type.dtype == DType::string) continue;
-    // A product with 1 keeps every bit and the symbolic shape.
-    const Val guarded = type.dtype == DType::boolean ? output && passed : output * passed.to(type.dtype);
+    // A factor or divisor of 1 keeps every bit and the symbolic shape. A divisor of 0 leaves no finite number.
+    const Val one = passed.to(type.dtype);
+    const Val guarded = type.dtype == DType::boolean ? output && one
+                        : is_floating(type.dtype)    ? output / one
+                                                     : output * one;
     return graph.set_output(index, guarded.value());
   }
   // No output can carry the guards, so they are reported as an operator that cannot be lowered.

@@ -6,7 +6,8 @@
 #include "rewrite/builder/val.hpp"
 
 // Run-time checks. ONNX has no operator that raises, so a guard is a Gather whose index is out of range when the check
-// fails. The runtime's error quotes the name of that node, which is the guard's message.
+// fails. The runtime's error quotes the name of that node, which is the guard's message. Some runtimes check no
+// index; in those, a failed guard turns the first result into infinities and NaNs, or zeros if it is not floating.
 namespace suture {
 
 /// Makes the model stop at run time unless the bool `condition` holds. Builds nothing if it is known to hold, and

@@ -28,9 +28,11 @@ bool is_named_by(const Expr& pattern, const Signature& signature) {
   return name == signature.name && (!overload || *overload == signature.overload);
 }
 
-bool has_current_meaning(const Call& call) {
+bool has_current_meaning(const Expr& pattern, const Call& call) {
   if (call.signature->family != Family::onnx) return true;
   if (call.signature->since_version >= meaning_changed_in(call.signature->name)) return true;
+  // Only the default of its axis has changed.
+  if (call.is("DFT")) return std::ranges::count(pattern.children, "axis", &Expr::keyword) > 0;
   // Softmax, LogSoftmax and Hardmax once flattened the axes from `axis` on, which for the last axis is the same.
   return has_trait(call.signature->name, trait::softmax) && call[0].has_rank() &&
          call[0].axis(call["axis"].integer()) == call[0].rank() - 1;
@@ -176,7 +178,7 @@ bool matches_number(Val number, Val argument, bool approximately) {
 }  // namespace
 
 std::optional<Vals> arguments_for(const Expr& pattern, const Call& call) {
-  if (!is_named_by(pattern, *call.signature) || !has_current_meaning(call)) return std::nullopt;
+  if (!is_named_by(pattern, *call.signature) || !has_current_meaning(pattern, call)) return std::nullopt;
   ArgumentLookup lookup(call);
   Vals found = lookup.for_pattern(pattern);
   if (!pattern.open && lookup.first_unmentioned()) return std::nullopt;
@@ -186,7 +188,7 @@ std::optional<Vals> arguments_for(const Expr& pattern, const Call& call) {
 std::string why_no_arguments(const Expr& pattern, const Call& call) {
   const Signature& signature = *call.signature;
   if (!is_named_by(pattern, signature)) return fmt::format("it is {}, not {}", signature.full_name(), pattern.text);
-  if (!has_current_meaning(call)) {
+  if (!has_current_meaning(pattern, call)) {
     const int since = meaning_changed_in(signature.name);
     return fmt::format("before opset {0}, {1} means something else; convert the model with --opset {0}", since,
                        signature.name);

@@ -9,6 +9,9 @@
 #include <range/v3/view/map.hpp>
 
 #include "analysis/shapes/magnitude.hpp"
+#include "ir/ops/traits.hpp"
+#include "ir/search.hpp"
+#include "rewrite/builder/bounds.hpp"
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/builder/term.hpp"
@@ -56,6 +59,19 @@ bool all_fit_int32(Val x) {
   return x.is_none() || fits_int32(&x.value());
 }
 
+/// Whether no element of a graph input reaches it, though their sizes may.
+bool is_from_sizes(Val x) {
+  bool is_free = true;
+  depth_first<Value>({&x.value()}, [&](const Value& each) {
+    const Node* node = each.producer();
+    if (!is_free || each.constant() != nullptr || (node != nullptr && has_trait(*node, trait::reads_shape)))
+      return std::vector<Value*>();
+    is_free = node != nullptr;
+    return is_free ? operands(*node) : std::vector<Value*>();
+  });
+  return is_free;
+}
+
 bool is_static(Val x) { return x.has_rank() && constant_sizes(x.shape()); }
 
 const std::map<std::string, Function, std::less<>> functions{
@@ -69,6 +85,7 @@ const std::map<std::string, Function, std::less<>> functions{
     {"epsilon", {1, 1, [](const Vals& a) -> Val { return float_limits(dtype_of(a[0])).epsilon; }}},
     {"finite_max", {1, 1, [](const Vals& a) -> Val { return float_limits(dtype_of(a[0])).max; }}},
     {"fits_int32", {1, 1, [](const Vals& a) -> Val { return all_fit_int32(a[0]); }}},
+    {"from_sizes", {1, 1, [](const Vals& a) -> Val { return is_from_sizes(a[0]); }}},
     {"highest", {1, 1, [](const Vals& a) { return highest(dtype_of(a[0])); }}},
     {"is_bool",
      {1, 1,
@@ -79,6 +96,7 @@ const std::map<std::string, Function, std::less<>> functions{
     {"is_number", {1, 1, [](const Vals& a) -> Val { return a[0].is_number(); }}},
     {"is_static", {1, 1, [](const Vals& a) -> Val { return is_static(a[0]); }}},
     {"len", {1, 1, [](const Vals& a) { return length(a[0]); }}},
+    {"lower_bound", {1, 1, [](const Vals& a) -> Val { return lower_bound(a[0]); }}},
     {"lowest", {1, 1, [](const Vals& a) { return lowest(dtype_of(a[0])); }}},
     {"magnitude", {1, 1, [](const Vals& a) -> Val { return magnitude_of(&a[0].value()); }}},
     {"max", {2, 2, [](const Vals& a) { return maximum(a[0], a[1]); }}},

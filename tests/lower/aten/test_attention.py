@@ -25,6 +25,27 @@ def padding(sizes):
     return torch.arange(sizes[1]) >= torch.randint(1, sizes[1], (sizes[0], 1))
 
 
+@pytest.mark.parametrize(
+    ("mask_of", "is_guarded"),
+    [
+        (lambda rows, columns, padded: columns <= rows, False),
+        (lambda rows, columns, padded: torch.ones_like(rows + columns).tril().bool(), False),
+        (lambda rows, columns, padded: padded.float() * torch.finfo().min, False),
+        (lambda rows, columns, padded: columns < rows, True),
+        (lambda rows, columns, padded: columns > rows, True),
+        (lambda rows, columns, padded: (columns <= rows) & ~padded, True),
+    ],
+)
+def test_rows_are_guarded_only_if_the_mask_can_hide_one(mask_of, is_guarded):
+    def masked(query, key, value, padded):
+        return attend(
+            query, key, value, mask_of(torch.arange(query.size(2))[:, None], torch.arange(key.size(2)), padded)
+        )
+
+    model = check({"masked": (masked, *QKV, made((1, "S"), lambda sizes: torch.arange(sizes[1])[None] == 0))})
+    assert ("ReduceMax" in model.op_types) == is_guarded
+
+
 @pytest.mark.parametrize("route", ["pt", "pt2"])
 def test_attention(route):
     check(

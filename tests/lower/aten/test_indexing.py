@@ -169,3 +169,11 @@ def test_accumulating_loses_nothing_on_several_threads():
     feed = {"in0": np.zeros((3, 8), "f"), "in1": np.zeros(count, "int64"), "in2": np.ones((count, 8), "f")}
     (sums,) = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
     assert (sums[0] == count).all()
+
+
+def test_a_masked_copy_needs_no_count_of_the_mask():
+    def copy(x, y):
+        mask = y > 0
+        return x.index_put((mask,), y[mask])
+
+    assert "NonZero" not in check({"copy": (copy, ("B", 3), ("B", 3))}).op_types

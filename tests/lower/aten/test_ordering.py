@@ -138,3 +138,12 @@ def test_scans_and_differences():
             (areas, ints(MATRIX), ints(MATRIX)),
         ]
     )
+
+
+def test_a_few_known_steps_need_no_loop():
+    cases = {
+        "cummax": (lambda x: x.cummax(1), ("B", 9)),
+        "cumprod": (lambda x: x.cumprod(1), ("B", 5)),
+        "searchsorted": (lambda x, y: torch.searchsorted(x.sort().values, y), (20,), ("B",)),
+    }
+    assert "Loop" not in check(cases).op_types
