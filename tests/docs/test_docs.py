@@ -30,6 +30,12 @@ def test_rules(page, tmp_path):
         judge.suture("rewrite", model, "--rules", tmp_path / "page.rules", "--dry-run")
 
 
+def test_targets(page, tmp_path):
+    for text in doc_pages.blocks(page, "target"):
+        (tmp_path / "page.target").write_text(text)
+        judge.suture("targets", tmp_path / "page.target")
+
+
 def test_links(page):
     for target in re.findall(r"\]\((?!https?:|#)([^)#]+\.\w+)[^)]*\)", page.read_text()):
         assert (page.parent / target).exists(), target

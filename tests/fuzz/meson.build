@@ -14,6 +14,10 @@ fuzz_targets = {
   'pt2': {'libraries': [fuzz_files, layers['formats']], 'mutation': 'pt2_mutation.cpp'},
   'pickle': {'libraries': [fuzz_files, layers['formats']]},
   'rules': {'libraries': [layers['rewrite'], layers['analysis']]},
+  'target_file': {
+    'libraries': [layers['rewrite'], layers['analysis']],
+    'sources': ['../../passes/targets/parser.cpp', '../../passes/targets/defects.cpp'],
+  },
   'graph_text': {'libraries': []},
   'input_spec': {'libraries': [layers['formats']]},
 }
@@ -22,7 +26,7 @@ fuzzers = []
 foreach name, parts : fuzz_targets
   fuzzers += executable(
     'fuzz-' + name,
-    [name + '.cpp'] + (has_libfuzzer and 'mutation' in parts ? ['mutation.cpp', parts['mutation']] : []),
+    [name + '.cpp'] + parts.get('sources', []) + (has_libfuzzer and 'mutation' in parts ? ['mutation.cpp', parts['mutation']] : []),
     include_directories: includes,
     link_with: [fuzz_entry] + parts['libraries'] + [layers['diagnostics'], layers['target'], layers['ir'], layers['support']],
     link_args: has_libfuzzer ? ['-fsanitize=fuzzer'] : [],

@@ -39,6 +39,7 @@ TARGETS = {
     "pt2": Target(seeds.programs, 80_000, ["src/formats/pt2/*.cpp"]),
     "pickle": Target(seeds.pickles, 4096, ["src/formats/containers/saved_tensors.cpp"]),
     "rules": Target(seeds.rules, 4096, ["src/rewrite/language/*.cpp"]),
+    "target_file": Target(seeds.target_files, 4096, ["passes/targets/parser.cpp"]),
     "graph_text": Target(seeds.graph_texts, 4096, ["src/ir/text*.cpp", "src/ir/dtype.cpp"]),
     "input_spec": Target(
         seeds.input_specs, 512, ["src/formats/input_spec.cpp", "src/ir/dim/text.cpp", "src/ir/dtype.cpp"]

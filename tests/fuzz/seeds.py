@@ -139,6 +139,13 @@ def rules():
     yield "# wide\r\nRelu(x) => x;".encode("utf-16")
 
 
+def target_files():
+    """Single statements, for the same reason."""
+    for path in sorted([*(ROOT / "passes" / "targets").glob("*.target"), *(ROOT / "fixtures").rglob("*.target")]):
+        for statement in re.findall(rb"^\w.*?;$", path.read_bytes(), re.MULTILINE | re.DOTALL)[1:]:
+            yield b"version 1;\n" + statement
+
+
 def graph_texts():
     """The graphs that the C++ tests spell out."""
     for path in sorted((ROOT / "tests").rglob("*_test.cpp")):
