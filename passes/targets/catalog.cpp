@@ -146,7 +146,7 @@ std::shared_ptr<const Target> load_target(const std::string& name_or_path) {
   if (name_or_path.empty()) return {std::shared_ptr<void>(), &onnxruntime_target()};
   Target target = Reader().read(locate(name_or_path, {{}, false}));
   target.is_named = true;
-  target.reference = &onnxruntime_target();
+  if (target.id != standard_target().id) target.reference = &onnxruntime_target();
   return std::make_shared<const Target>(std::move(target));
 }
 

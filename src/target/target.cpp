@@ -168,7 +168,9 @@ std::optional<Objection> objection_to_kernel(const Target& target, const Node& n
   const std::string what = describe(node, bindings);
   if (!runs(target, node, bindings))
     return Objection{&fault::target_dtype, fmt::format("{} has no {}", target.name, what)};
-  return Objection{&fault::target_dtype, fmt::format("standard runtimes have no {}", what)};
+  if (!schema_admits(bindings) || is_mixed(bindings)) return Objection{&fault::target_dtype, "there is no " + what};
+  return Objection{&fault::target_dtype,
+                   fmt::format("the result must load in {} too, which has no {}", target.reference->name, what)};
 }
 
 }  // namespace
@@ -186,8 +188,7 @@ bool Target::has_vendor_operator(const Node& node) const {
 
 bool Target::accepts(const Node& node, const Bindings& bindings) const {
   if (!schema_admits(bindings) || is_mixed(bindings)) return false;
-  const bool is_listed = is_standard(node) && kernels.contains(node.signature().name);
-  if (reference != nullptr && is_listed && !reference->accepts(node, bindings)) return false;
+  if (reference != nullptr && is_standard(node) && !reference->accepts(node, bindings)) return false;
   // CPUs have hardly any bfloat16 kernels, so without a named target such a model is taken to be for another device.
   return runs(*this, node, bindings) || (!is_named && runs(*this, node, widened(bindings, DType::bfloat16)));
 }

@@ -32,7 +32,9 @@ def test_an_old_runtime_gets_its_opset_its_ir_version_and_its_kernels(tmp_path):
     old = written(model, tmp_path, "fix", "--target", "onnxruntime@1.15")
     assert (old.opset_import[0].version, old.ir_version) == (18, 8)
     assert operators(old) != ["ArgMax"]
-    judge.compare(judge.session(tmp_path / "out.onnx"), {"x": np.array([3, 2**40 + 1, 2**40, 1])}, [np.array([1])], 0, 0)
+    judge.compare(
+        judge.session(tmp_path / "out.onnx"), {"x": np.array([3, 2**40 + 1, 2**40, 1])}, [np.array([1])], 0, 0
+    )
 
 
 @pytest.mark.parametrize("command", [["fix", "--simplify"], ["simplify"], ["edit", "--input", "x:float32[3,4]"]])
@@ -68,7 +70,9 @@ def test_layer_normalization_keeps_its_digits_far_from_zero(nodes, opset, tmp_pa
     result = written(model, tmp_path, "fix", "--target", "onnxruntime")
     x = normal(3, 256) + 1000
     exact = (x - x.mean(-1, float, keepdims=True)) / x.std(-1, float, keepdims=True)
-    np.testing.assert_allclose(onnxruntime.InferenceSession(result.SerializeToString()).run(None, {"x": x})[0], exact, atol=1e-3)
+    np.testing.assert_allclose(
+        onnxruntime.InferenceSession(result.SerializeToString()).run(None, {"x": x})[0], exact, atol=1e-3
+    )
     assert operators(written(result, tmp_path, "fix", "--target", "onnxruntime")) == operators(result)
 
 

@@ -127,7 +127,10 @@ BLOCKED = (
 
 def test_all_blockers_are_refused_at_once(prepare):
     said = prepare(*BLOCKED).refusal()
-    assert "target_sizes: input x: Acme needs fixed sizes, and x is float32[N,2,2]. Pass --input 'x:float32[1,2,2]'" in said
+    assert (
+        "target_sizes: input x: Acme needs fixed sizes, and x is float32[N,2,2]. Pass --input 'x:float32[1,2,2]'"
+        in said
+    )
     assert "target_operator: the Det that gives a, and 1 more: Acme has no Det" in said
     assert "target_miscomputes: the Sin that gives y: Acme miscomputes this Sin: it drifts" in said
 
@@ -140,7 +143,10 @@ def test_all_blockers_are_refused_at_once(prepare):
         ("operator Det; limit Det ranks=[2];", "Acme takes Det only with an input of rank 2"),
         ("operator Det; limit Det constant=[X];", "Acme takes Det only with a constant as its input X"),
         ("operator Det; max_rank 2;", "target_rank: the Det that gives y: Acme stops at rank 2"),
-        ('operator Det; refuses "why": Det(x) require rank(x) == 2 else "it is a batch" => x;', "why, and it is a batch"),
+        (
+            'operator Det; refuses "why": Det(x) require rank(x) == 2 else "it is a batch" => x;',
+            "why, and it is a batch",
+        ),
     ],
 )
 def test_each_kind_of_limit(statements, message, prepare):
@@ -155,7 +161,9 @@ def test_an_attribute_is_judged_at_its_default_too(prepare):
 
 
 def test_an_opset_that_the_target_lacks_is_wrong_usage(prepare):
-    assert "Acme takes opsets 11 to 13" in prepare("opsets 11 to 13; operator Relu;", "y = Relu(x)").refusal("fix", "--opset", 17)
+    assert "Acme takes opsets 11 to 13" in prepare("opsets 11 to 13; operator Relu;", "y = Relu(x)").refusal(
+        "fix", "--opset", 17
+    )
 
 
 def test_check_tells_what_fix_mends_from_what_it_cannot(prepare):

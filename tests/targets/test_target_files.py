@@ -51,7 +51,10 @@ def test_a_mistyped_name():
     ("text", "message"),
     [
         ("operator Relu", "2:14: expected `;`"),
-        ("operater Relu;", "2:1: expected a statement such as `operator`, but found `operater`; did you mean `operator`?"),
+        (
+            "operater Relu;",
+            "2:1: expected a statement such as `operator`, but found `operater`; did you mean `operator`?",
+        ),
         ("operator Relu, Sigmod;", "2:16: ONNX has no operator `Sigmod`; did you mean `Sigmoid`?"),
         ("operator Relu T1=[float32];", "2:15: Relu has no type variable `T1`"),
         ("operator Relu dtypes=[real];", "2:23: expected a dtype"),
