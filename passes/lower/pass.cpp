@@ -7,6 +7,7 @@
 #include "ir/inline_functions.hpp"
 #include "ir/placeholder.hpp"
 #include "passes/lower/lower.hpp"
+#include "passes/lower/placeholder_types.hpp"
 #include "pipeline/pass.hpp"
 #include "pipeline/record.hpp"
 #include "rewrite/built_in.hpp"
@@ -115,7 +116,16 @@ void try_lowering(Model& model, Context& context) {
   for (const auto& [op, reason] : reasons) log.refuse(fault::placeholder, op, "it cannot be lowered: " + reason);
 }
 
+/// The placeholders that read the results of a vendor's operator can be lowered only if those have types.
+void infer_vendor_operators(Model& model, const Context& context) {
+  const auto is_kept = [&](const Node& node) { return context.target.has_vendor_operator(node); };
+  if (!any_node(*model.graph, is_kept)) return;
+  const auto infer = [&](Node& node) { return is_kept(node) && infer_by_lowering(node, context.settings); };
+  infer_model(model, {.existing = InferOptions::Existing::refine, .unknown_operator = infer});
+}
+
 void run(Model& model, Context& context) {
+  if (!context.log.has_refused()) infer_vendor_operators(model, context);
   if (context.settings.goal == Settings::Goal::check) {
     context.log.refuse_on_error(fault::placeholder, [&] { try_lowering(model, context); });
   } else if (!context.log.has_refused()) {

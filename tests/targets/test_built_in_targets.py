@@ -37,10 +37,17 @@ def test_an_old_runtime_gets_its_opset_its_ir_version_and_its_kernels(tmp_path):
     )
 
 
+def test_an_old_runtime_multiplies_float64_numbers(tmp_path):
+    model = parse("(double[3,3] x) => (double[3] y) { y = ReduceProd<axes=[1], keepdims=0>(x) }", opset=17)
+    written(model, tmp_path, "fix", "--target", "onnxruntime@1.15")
+    x = np.array([[-1e-200, 3.1, 1e190], [0, -2, 5], [-0.3, -7, 1e-60]])
+    judge.compare(judge.session(tmp_path / "out.onnx"), {"x": x}, [x.prod(1)], 1e-12, 0)
+
+
 @pytest.mark.parametrize("command", [["fix", "--simplify"], ["simplify"], ["edit", "--input", "x:float32[3,4]"]])
 def test_only_onnxruntime_keeps_its_own_operators(command, tmp_path):
-    text = "g (float[N,4] x) => (float[N,4] y) { a = com.microsoft.QuickGelu(x) y = com.microsoft.Inverse(a) }"
-    model = parse_model(text.replace("com.microsoft.Inverse", "Relu"), imports=', "com.microsoft": 1')
+    text = "g (float[N,4] x) => (float[N,4] y) { a = com.microsoft.QuickGelu(x) y = Relu(a) }"
+    model = parse_model(text, imports=', "com.microsoft": 1')
     assert operators(written(model, tmp_path, *command, "--target", "onnxruntime")) == ["QuickGelu", "Relu"]
     assert judge.foreign_operators(written(model, tmp_path, *command, "--target", "onnx")) == set()
 
@@ -85,4 +92,4 @@ def test_a_documented_target_gets_a_model_that_is_still_right(target, tmp_path):
     specs = [judge.input_spec(name, each.dtype, each.shape) for name, each in zip(names, inputs, strict=True)]
     out = judge.export(case / "model.pt2", tmp_path / "out.onnx", specs * target.fixed_sizes, "--target", target.name)
     judge.compare(judge.session(out), dict(zip(names, inputs, strict=True)), outputs, 1e-3, 1e-4)
-    assert suture.check(out, target=target.name).faults == ()
+    assert suture.check(out, target=target.name).faults == []
