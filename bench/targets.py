@@ -98,12 +98,16 @@ def by_dynamo(case: Case, is_fixed: bool) -> Path:
 
     path = case.folder / ("dynamo-fixed.onnx" if is_fixed else "dynamo.onnx")
     if not path.exists():
-        # Building the network registers the operators of its library, without which the program does not load.
-        architectures.BUILDERS[case.folder.name.removesuffix("-pt2")]()
+        # The same seed gives the same weights. A program that was saved and loaded would fail more often.
+        torch.manual_seed(0)
+        module = architectures.BUILDERS[case.folder.name.removesuffix("-pt2")]().module.eval()
+        example, axes = tuple(map(torch.from_numpy, case.data(0)[0])), torch.export.ShapesCollection()
+        for tensor, spec in zip(example, case.specs, strict=True):
+            sizes = enumerate(spec.partition("[")[2].split(","))
+            axes[tensor] = {k: torch.export.Dim.AUTO for k, size in sizes if size[0].isalpha() and not is_fixed}
         try:
-            program, example = torch.export.load(case.model), tuple(map(torch.from_numpy, case.data(0)[0]))
-            source = torch.export.export(program.module(check_guards=False), example) if is_fixed else program
-            torch.onnx.export(source, example, path, dynamo=True, external_data=False, verbose=False)
+            program = torch.export.export(module, example, dynamic_shapes=axes)
+            torch.onnx.export(program, example, path, dynamo=True, external_data=False, verbose=False)
         except Exception as error:
             print(case.folder.name, "dynamo", judge.Fault("refused", error), sep="\t")
             path.write_bytes(b"")

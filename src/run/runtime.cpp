@@ -6,6 +6,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string_view>
@@ -31,6 +32,11 @@ using std::chrono::milliseconds;
 std::string& own_python() {
   static std::string path = "python3";
   return path;
+}
+
+std::string variable_or(const char* name, const std::string& fallback) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : fallback;
 }
 
 void write_text(const std::string& path, std::string_view text) {
@@ -203,10 +209,10 @@ Tensor as_declared(Tensor tensor, const Type& type) {
 }  // namespace
 
 FoundRuntime start_python_runtime(const std::string& name, int seconds) {
-  const char* chosen = std::getenv("SUTURE_PYTHON");
-  const std::string wanted = chosen != nullptr && *chosen != '\0' ? chosen : own_python();
+  const std::string wanted = variable_or("SUTURE_RUNTIME_PYTHON", variable_or("SUTURE_PYTHON", own_python()));
   const std::optional<std::string> python = find_program(wanted);
-  if (!python) return {.absence = fmt::format("there is no {}. Name a Python that has it in SUTURE_PYTHON", wanted)};
+  if (!python)
+    return {.absence = fmt::format("there is no {}. Name a Python that has it in SUTURE_RUNTIME_PYTHON", wanted)};
   auto runtime = std::make_shared<PythonRuntime>(*python, name, seconds);
   const std::string failure = runtime->ask(json::object());
   return failure.empty() ? FoundRuntime{runtime} : FoundRuntime{.absence = printable(failure)};

@@ -29,7 +29,7 @@ struct FoundRuntime {
 
 /// Starts a runtime that python/suture/_runtimes.py knows, such as `opencv@4`. `seconds` limits each run.
 FoundRuntime start_python_runtime(const std::string& name, int seconds);
-/// The Python to use unless SUTURE_PYTHON names one. Without either, `python3` is looked for on PATH.
+/// The Python to use unless SUTURE_RUNTIME_PYTHON or SUTURE_PYTHON names one. By default it is `python3` on PATH.
 void set_own_python(std::string path);
 
 /// The user's program, which is started as `PROGRAM MODEL IN.npz OUT.npz` for each run.

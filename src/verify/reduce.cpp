@@ -258,11 +258,9 @@ RuntimeFault describe(const Failing& piece, const std::string& runtime) {
   std::set<std::string> lines;
   std::string listing;
   for (std::size_t count = 0; const Node* node : piece.nodes) {
-    const std::string line = node->origin ? node->origin->source : "";
     operators.insert(node->signature().name);
-    if (!line.empty()) lines.insert(line);
-    if (++count <= most_nodes_shown)
-      listing += "\n  " + on_one_line(to_text(*node) + (line.empty() ? "" : "  at " + line));
+    if (node->origin && !node->origin->source.empty()) lines.insert(node->origin->source);
+    if (++count <= most_nodes_shown) listing += "\n  " + on_one_line(to_text(*node));
   }
   if (piece.nodes.size() > most_nodes_shown) listing += "\n  ...";
   if (!piece.inputs.empty() && piece.nodes.size() <= most_nodes_shown)

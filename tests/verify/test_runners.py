@@ -67,7 +67,7 @@ def test_a_live_export_names_the_line_that_is_refused(device):
         def forward(self, x):
             return torch.nn.functional.softplus(x.sin())
 
-    with pytest.raises(suture.MismatchError, match=r"(?s)1 node:\n.*Softplus.* at .*test_runners.py:\d+.*no Softplus"):
+    with pytest.raises(suture.MismatchError, match=r"(?s)1 node:\n.*Softplus.*# test_runners.py:\d+.*no Softplus"):
         suture.export(Net(), (torch.randn(2, 3),), runner=device)
 
 
