@@ -5,6 +5,7 @@ Each goes into a folder of its own in the user's cache, since two versions of on
 Their dependencies are left out, and with them the packages that report usage.
 """
 
+import fcntl
 import json
 import os
 import select
@@ -43,9 +44,13 @@ def installed(name: str) -> Path:
     """The runtime's folder, which is filled on first use."""
     folder = HOME / name
     records = [folder / f"{each.lower().replace('-', '_').replace('==', '-')}.dist-info" for each in PACKAGES[name]]
-    if not all(map(Path.exists, records)):
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--upgrade", "--target", str(folder)]
-        subprocess.run([*pip, *PACKAGES[name]], check=True)
+    HOME.mkdir(parents=True, exist_ok=True)
+    with (HOME / f"{name}.lock").open("w") as lock:
+        # Tests run side by side.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not all(map(Path.exists, records)):
+            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--upgrade", "--target", str(folder)]
+            subprocess.run([*pip, *PACKAGES[name]], check=True)
     return folder
 
 
