@@ -20,6 +20,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import onnx
 
@@ -65,7 +66,7 @@ def architectures(only: str) -> Iterator[Case]:
             yield Case("architectures", folder, (folder / "inputs.txt").read_text().splitlines())
 
 
-def input_dtypes(path: Path) -> dict[str, object]:
+def input_dtypes(path: Path) -> dict[str, Any]:
     graph = onnx.load(path, load_external_data=False).graph
     weights = {weight.name for weight in graph.initializer}
     fed = (port for port in graph.input if port.name not in weights)

@@ -297,8 +297,8 @@ class Prober:
     def lines(self, op: str, cases: list[Case]) -> Iterator[str]:
         usual = {v: form for v, opset in versions_of(op).items() if (form := self.usual_form(cases, opset))}
         if not usual:
-            if (probe := self.first_fitting(cases[0], versions_of(op).values())) and self.verdict(probe) != "refused":
-                yield f"# {self.verdict(probe)}: {probe}"
+            if (first := self.first_fitting(cases[0], versions_of(op).values())) and self.verdict(first) != "refused":
+                yield f"# {self.verdict(first)}: {first}"
             return
         for kernel in self.kernels(next(iter(usual.values()))):
             dtypes = "".join(f" {variable}={listed(names)}" for variable, names in kernel.items())

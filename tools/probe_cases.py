@@ -21,9 +21,9 @@ class Fixed:
 
 
 class Case:
-    def __init__(self, op: str, *inputs: Any, outputs: int = 1, **keywords: Any):
-        """A tuple as a keyword's value lists the choices of an attribute, of which the first is the usual one."""
-        self.op, self.inputs, self.outputs = op, inputs, outputs
+    def __init__(self, op: str, *inputs: Any, **keywords: Any):
+        """`outputs` is their number. A tuple lists the choices of an attribute, of which the first is the usual one."""
+        self.op, self.inputs, self.outputs = op, inputs, keywords.pop("outputs", 1)
         self.choices = {name: value for name, value in keywords.items() if isinstance(value, tuple)}
         self.keywords = keywords | {name: values[0] for name, values in self.choices.items()}
 
@@ -239,7 +239,7 @@ def windows() -> list[Case]:
     cases = []
     for op in ("MaxPool", "AveragePool", "LpPool"):
         edges = {"count_include_pad": (0, 1)} if op == "AveragePool" else {}
-        usual: dict[str, Any] = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}
+        usual = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}
         cases += [Case(op, x(*IMAGE), **usual, ceil_mode=(0, 1), **edges), Case(op, x(*IMAGE), **usual)]
         cases += [Case(op, x(*IMAGE), kernel_shape=[2, 2], dilations=[2, 2])]
         cases += [Case(op, x(1, 2, *[5] * n), kernel_shape=[2] * n, **spelled_out(n)) for n in (1, 3)]
@@ -323,7 +323,7 @@ def layers() -> list[Case]:
         one, two = ((weights(n, gates * 5, 4), weights(n, gates * 5, 5), weights(n, gates * 10)) for n in (1, 2))
         states = [unit(1, 3, 5) for _ in range(2 if op == "LSTM" else 1)]
         resets = {"linear_before_reset": (1, 0)} if op == "GRU" else {}
-        form: dict[str, Any] = {"outputs": 1 + len(states), "hidden_size": 5, **resets}
+        form = {"outputs": 1 + len(states), "hidden_size": 5, **resets}
         cases += [Case(op, unit(*S), *one, None, *states, **form, direction=("forward", "reverse"))]
         cases += [Case(op, unit(*S), *one, **form), Case(op, unit(*S), *two, **form, direction="bidirectional")]
         cases += [Case(op, unit(*S), *one, np.array([2, 1, 2], np.int32), **form)]
