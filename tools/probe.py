@@ -304,7 +304,7 @@ class Prober:
             dtypes = "".join(f" {variable}={listed(names)}" for variable, names in kernel.items())
             yield f"operator {op} versions={listed(sorted(usual))}{dtypes};"
         opsets = [form.opset for form in usual.values()]
-        probes = [(case, probe) for case in cases if (probe := self.first_fitting(case, opsets))]
+        probes = [(case, fitting) for case in cases if (fitting := self.first_fitting(case, opsets))]
         if limits := self.limits(probes):
             yield f"limit {op} {' '.join(f'{name}={listed(values)}' for name, values in limits.items())};"
         forms = [probe for _, probe in probes]
