@@ -54,14 +54,14 @@ struct Choice {
   int cost;
 };
 
-std::vector<Choice> choices(const Node& node, const Binding& binding, Substitution worst) {
+std::vector<Choice> choices(const Node& node, const Binding& binding, Substitution worst, const Target& target) {
   std::vector<Choice> found{{binding.dtype, 0}};
   const bool can_change = binding.is_read || binding.parameter->dtypes.size() == 1 || dtype_attribute(node) != nullptr;
   if (!can_change || is_fixed(node, binding)) return found;
   int place = 0;
   for (const DType dtype : {DType::int32, DType::int64, DType::uint32, DType::uint64, DType::float32, DType::float64}) {
     const auto quality = substitution_of(node, binding.dtype, dtype);
-    if (dtype == binding.dtype || !quality || *quality > worst) continue;
+    if (dtype == binding.dtype || !quality || *quality > worst || target.stored_as.contains(dtype)) continue;
     // The narrowest dtype that is exact, or else the widest.
     ++place;
     found.push_back(
@@ -75,7 +75,7 @@ class Search {
  public:
   Search(const Node& node, const Bindings& own, Substitution worst, const Target& target)
       : target_(&target), node_(&node), candidate_(own) {
-    for (const Binding& binding : own) choices_.push_back(choices(node, binding, worst));
+    for (const Binding& binding : own) choices_.push_back(choices(node, binding, worst, target));
     visit(0, 0);
   }
   const std::optional<Bindings>& cheapest() const { return best_; }

@@ -80,10 +80,12 @@ Results space_to_depth(const Call& call) {
 }
 
 Results split_by_slices(const Call& call) {
-  if (call["split"].is_none()) return Results::no_match();
+  const auto count = static_cast<std::int64_t>(call.output_count);
+  const Vals sizes = call["split"].is_none() ? Vals(count, ceil_div(call["input"].size(call["axis"].integer()), count))
+                                             : call["split"].elements();
   Vals parts;
   Val start = 0;
-  for (const Val size : call["split"].elements()) {
+  for (const Val size : sizes) {
     const Val stop = start + size;
     parts.push_back(slice(call["input"], call["axis"].integer(), start, stop));
     start = stop;

@@ -14,18 +14,24 @@
 #include "ir/dead_code.hpp"
 #include "ir/placeholder.hpp"
 #include "passes/legalize/legalizer.hpp"
+#include "passes/legalize/structure/constants.hpp"
 #include "passes/simplify/steps.hpp"
 #include "pipeline/pass.hpp"
 #include "support/fail.hpp"
+#include "target/tensors.hpp"
 
 namespace suture {
 namespace {
 
 /// The passes that change more than one node can see, in their order. Each runs in every round in which it applies.
-const std::vector<std::string_view> whole_graph_passes{};
+const std::vector<std::string_view> whole_graph_passes{"flatten", "narrow_integers", "fit_ranks"};
+/// These hide what the nodes mean from the rules, so they wait for a round that has changed nothing.
+const std::vector<std::string_view> late_passes{"stand_ins", "saturate"};
 
-/// Real models need two or three.
-constexpr int max_rounds = 8;
+/// Real models need two to six.
+constexpr int max_rounds = 16;
+/// Rounds that go on longer circle round a node that will be refused. The late passes still remove the other blockers.
+constexpr int max_early_rounds = 8;
 
 void infer(Model& model) { infer_model(model, {.existing = InferOptions::Existing::refine}); }
 
@@ -49,10 +55,10 @@ void fold(Model& model, const Context& context) {
 }
 
 /// Returns whether any of them seems to have changed the model.
-bool run_whole_graph_passes(Model& model, Context& context) {
+bool run_each(const std::vector<std::string_view>& passes, Model& model, Context& context) {
   const auto state = [&] { return std::pair(count_nodes(model), context.report.changes); };
   const auto before = state();
-  for (const std::string_view name : whole_graph_passes) {
+  for (const std::string_view name : passes) {
     const Pass& pass = find_pass(name);
     if (pass.applies != nullptr && !pass.applies(model, context)) continue;
     pass.run(model, context);
@@ -104,11 +110,13 @@ void retarget(Model& model, Context& context) {
   const bool may_fold = !has_pytorch_operators(model);
   for (int round = 0; round < max_rounds; ++round) {
     if (may_fold) fold(model, context);
-    const bool is_restructured = run_whole_graph_passes(model, context);
+    const bool is_restructured = run_each(whole_graph_passes, model, context);
     Legalizer legalizer(model.opset(), context.target, context);
     const bool is_rewritten = legalizer.run(model);
     reasons = legalizer.blocked();
-    if (!is_restructured && !is_rewritten) break;
+    const bool is_settled = !is_restructured && !is_rewritten;
+    if (!is_settled && round < max_early_rounds) continue;
+    if (!run_each(late_passes, model, context) && is_settled) break;
   }
   if (context.target.private_buffers) find_pass("private_buffers").run(model, context);
   std::vector<Diagnostic> blockers = find_blockers(model, context.target);
@@ -119,6 +127,7 @@ void retarget(Model& model, Context& context) {
   }
   if (!blockers.empty()) refuse(grouped(blockers), context);
   note_avoided_nodes(model, context);
+  if (context.target.private_constants) structure::privatize_constants(model, context.target);
 }
 
 const RegisterPass pass{{
@@ -145,6 +154,8 @@ void list_blockers_of_file(const Model& model, Context& context) {
   }
   if (!target.local_functions && !model.functions.empty())
     list(fault::target_operator, target.name + " has no local functions");
+  if (any_node(*model.graph, [&](const Node& node) { return needs_stand_in(node, target); }))
+    list(fault::target_dtype, target.name + " lacks a dtype that the model computes in");
   std::vector<Diagnostic> blockers = find_blockers(model, target);
   std::erase_if(blockers, [](const Diagnostic& each) { return each.node != nullptr && is_built_by_rule(*each.node); });
   for (const Diagnostic& each : grouped(blockers)) context.log.record(*each.code, each.place, each.text, true);

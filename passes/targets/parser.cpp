@@ -28,6 +28,7 @@ using language::Token;
 constexpr int format_version = 1;
 /// Above any opset, rank or version number.
 constexpr int max_number = 1000;
+constexpr int max_min_rank = 4;
 
 /// Every version of a standard operator, the newest first. None for a vendor's.
 std::vector<const Signature*> versions_of(std::string_view name) {
@@ -74,7 +75,12 @@ class Parser : language::TokenStream {
         {"fixed_sizes", [](Parser& p) { p.target_->fixed_sizes = p.flag(); }},
         {"local_functions", [](Parser& p) { p.target_->local_functions = p.flag(); }},
         {"widens_float16", [](Parser& p) { p.target_->widens_float16 = p.flag(); }},
+        {"empty_tensors", [](Parser& p) { p.target_->empty_tensors = p.flag(); }},
+        {"private_constants", [](Parser& p) { p.target_->private_constants = p.flag(); }},
         {"private_buffers", [](Parser& p) { p.target_->private_buffers = p.flag(); }},
+        {"largest_float", [](Parser& p) { p.target_->largest_float = p.real(); }},
+        {"store", [](Parser& p) { p.store(); }},
+        {"min_rank", [](Parser& p) { p.target_->min_rank = p.integer(0, max_min_rank); }},
         {"max_rank", [](Parser& p) { p.target_->max_rank = p.integer(1, max_number); }},
         {"dtypes", [](Parser& p) { p.target_->dtypes = p.several(&Parser::dtype); }},
         {"operator", [](Parser& p) { p.kernel(); }},
@@ -209,6 +215,20 @@ class Parser : language::TokenStream {
   void preferred_opset() {
     target_->preferred_opset =
         integer(std::max(target_->min_opset, oldest_target_opset), std::min(target_->max_opset, rule_opset));
+  }
+
+  void store() {
+    const std::vector<DType> stored = several(&Parser::dtype);
+    expect("as");
+    const Token& word = peek();
+    const DType held = dtype();
+    for (const DType each : stored) {
+      const bool is_number = is_floating(each) || is_integer(each) || each == DType::boolean;
+      if (!is_number || each == held || (held != DType::float32 && (held != DType::int32 || is_floating(each))))
+        fail(word, fmt::format("{} cannot be stored as {}. Store floats as float32, and integers as int32 or float32",
+                               each, held));
+      target_->stored_as[each] = held;
+    }
   }
 
   static std::string key_of(const Token& op) { return std::string(op.text.substr(op.text.starts_with("::") ? 2 : 0)); }

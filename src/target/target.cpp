@@ -6,6 +6,7 @@
 #include <span>
 
 #include "ir/placeholder.hpp"
+#include "target/tensors.hpp"
 
 namespace suture {
 namespace {
@@ -63,6 +64,7 @@ bool has_kernel(const Target& target, const Node& node, const Bindings& bindings
 std::optional<DType> lacking_dtype(const Target& target, const Node& node, const Bindings& bindings) {
   for (const Binding& binding : bindings) {
     if (target.has_dtype(binding.dtype) || holds_indices(binding)) continue;
+    if (binding.parameter->dtypes.size() == 1 && target.stand_in(binding.dtype) != binding.dtype) continue;
     // Without it, no index could be computed or used.
     if (binding.dtype != DType::int64 || !node.is("Cast")) return binding.dtype;
   }
@@ -123,16 +125,6 @@ std::optional<std::string> broken_limit(const Limit& limit, const Node& node) {
   return std::nullopt;
 }
 
-std::size_t highest_rank(const Node& node) {
-  std::size_t highest = 0;
-  for (const auto values : {node.inputs(), node.outputs()}) {
-    for (const Value* value : values) {
-      if (value != nullptr && value->type.shape) highest = std::max(highest, value->type.shape->size());
-    }
-  }
-  return highest;
-}
-
 /// Whether the node is where the sizes stop being constant.
 bool makes_dynamic_size(const Node& node) {
   const auto is_dynamic = [](const Value* value) {
@@ -156,6 +148,7 @@ const Defect* find_defect(const Target& target, const Node& node, bool is_soft) 
 
 std::optional<Objection> objection_to_kernel(const Target& target, const Node& node, const Bindings& bindings) {
   const Signature& signature = node.signature();
+  if (becomes_arithmetic(node, target)) return std::nullopt;
   if (!target.has_operator(signature.name))
     return Objection{&fault::target_operator, fmt::format("{} has no {}", target.name, signature.name)};
   if (const auto dtype = lacking_dtype(target, node, bindings))
@@ -186,8 +179,10 @@ bool Target::has_vendor_operator(const Node& node) const {
   return !is_standard(node) && !entries_for(kernels, node).empty();
 }
 
-bool Target::accepts(const Node& node, const Bindings& bindings) const {
-  if (!schema_admits(bindings) || is_mixed(bindings)) return false;
+bool Target::accepts(const Node& node, const Bindings& given) const {
+  if (!schema_admits(given) || is_mixed(given)) return false;
+  if (becomes_arithmetic(node, *this)) return true;
+  const Bindings bindings = with_stand_ins(node, given, *this);
   if (reference != nullptr && is_standard(node) && !reference->accepts(node, bindings)) return false;
   // CPUs have hardly any bfloat16 kernels, so without a named target such a model is taken to be for another device.
   return runs(*this, node, bindings) || (!is_named && runs(*this, node, widened(bindings, DType::bfloat16)));
@@ -195,8 +190,9 @@ bool Target::accepts(const Node& node, const Bindings& bindings) const {
 
 std::optional<std::string> Target::missing_kernel(const Node& node) const {
   if (!is_standard(node) || !node.signature().domain.empty()) return std::nullopt;
-  const Bindings bindings = bindings_of(node);
-  return runs(*this, node, bindings) ? std::nullopt : std::optional(describe(node, bindings));
+  const Bindings bindings = with_stand_ins(node, bindings_of(node), *this);
+  return becomes_arithmetic(node, *this) || runs(*this, node, bindings) ? std::nullopt
+                                                                        : std::optional(describe(node, bindings));
 }
 
 std::optional<Objection> Target::objection_to(const Node& node) const {
@@ -209,7 +205,7 @@ std::optional<Objection> Target::objection_to(const Node& node) const {
                      fmt::format("{} {} this {}: {}", name, is_refused ? "refuses" : "miscomputes", op, defect->reason),
                      defect};
   }
-  const Bindings bindings = bindings_of(node);
+  const Bindings bindings = with_stand_ins(node, bindings_of(node), *this);
   if (auto objection = objection_to_kernel(*this, node, bindings)) return objection;
   if (max_rank && highest_rank(node) > *max_rank) {
     return Objection{&fault::target_rank, fmt::format("{} stops at rank {}, and this {} has rank {}", name, *max_rank,
@@ -220,6 +216,7 @@ std::optional<Objection> Target::objection_to(const Node& node) const {
     if (const auto demand = broken_limit(limit, node))
       return Objection{&fault::target_argument, fmt::format("{} takes {} only with {}", name, op, *demand)};
   }
+  if (auto objection = objection_to_tensors(node, *this)) return objection;
   if (!fixed_sizes || !makes_dynamic_size(node)) return std::nullopt;
   return Objection{&fault::target_sizes,
                    fmt::format("{} needs fixed sizes, and those of this {} are known only when it runs", name, op)};
