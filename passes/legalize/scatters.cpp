@@ -44,10 +44,8 @@ Results scatter_in_rounds(const Call& call) {
 }
 
 Results scatter_flat(const Call& call) {
-  if (reduction_of(call) != "none") return Results::no_match();
-  const Val data = call["data"];
-  return reshape(op("ScatterND", {flatten(data), unsqueeze(flat_places(call), {1}), flatten(call["updates"])}),
-                 data.sizes());
+  const Vals inputs{flatten(call["data"]), unsqueeze(flat_places(call), {1}), flatten(call["updates"])};
+  return reshape(op("ScatterND", inputs, {{"reduction", call["reduction"]}}), call["data"].sizes());
 }
 
 Val neutral_for(const std::string& reduction, DType dtype) {

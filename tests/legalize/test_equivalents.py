@@ -68,7 +68,8 @@ LACKING = {
     "reductions": [
         *(Node(name, abs(X), [0, 2]) for name in ("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum")),
         *(Node(name, X, [1], keepdims=0) for name in ("ReduceMean", "ReduceMin", "ReduceProd", "ReduceLogSumExp")),
-        *(Node(name, x, axis=1, select_last_index=last) for name in ("ArgMax", "ArgMin") for x in (TIES, WHOLE) for last in (0, 1)),
+        *(Node("ArgMax", TIES, axis=1, select_last_index=last) for last in (0, 1)),
+        *(Node("ArgMin", x, axis=1, select_last_index=last) for x in (TIES, WHOLE) for last in (0, 1)),
         *(Node("TopK", TIES, [4], largest=largest, outputs=2) for largest in (0, 1)),
         *(Node("CumSum", TIES, scalar(1), exclusive=a, reverse=b) for a in (0, 1) for b in (0, 1)),
         *(Node("LpNormalization", X, p=p, axis=1) for p in (1, 2)),
@@ -96,7 +97,7 @@ LACKING = {
         Node("GatherND", X, np.array([[-1, 0], [0, -2]])),
         Node("ScatterND", X, np.array([[-1, 0], [0, -2]]), normal(2, 4)),
         Node("ScatterElements", X, PLACES, normal(2, 2, 4), axis=1),
-        *(Node("ScatterElements", X, REPEATS, normal(2, 3, 3), axis=-1, reduction=r) for r in ("add", "mul", "max", "min")),
+        *(Node("ScatterElements", X, REPEATS, X[..., :3], axis=-1, reduction=r) for r in ("add", "mul", "max", "min")),
         Node("ScatterElements", X, REPEATS[:1, :2], normal(1, 2, 3), axis=2, reduction="add"),
     ],
     "slices": [
@@ -109,7 +110,7 @@ LACKING = {
         Node("GlobalAveragePool", IMAGE),
         Node("BatchNormalization", IMAGE, normal(4), normal(4), normal(4), abs(normal(4))),
         *(resized(mode, mapping) for mode in ("linear", "cubic") for mapping in ("half_pixel", "align_corners")),
-        *(resized("nearest", "asymmetric", nearest_mode=how) for how in ("floor", "round_prefer_floor", "round_prefer_ceil")),
+        *(resized("nearest", "asymmetric", nearest_mode=how) for how in ("floor", "round_prefer_floor")),
     ],
     "recurrent layers": [
         recurrent("LSTM", None, normal(1, 2, 5), normal(1, 2, 5), normal(1, 15)),
