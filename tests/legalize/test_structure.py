@@ -67,6 +67,12 @@ def test_control_flow_becomes_straight_code(chip, case):
     assert not [name for name in result.operators if name in {"If", "Loop", "Scan"} or "Sequence" in name]
 
 
+@pytest.mark.parametrize("case", ["both sides", "a count", "a scan"])
+def test_control_flow_of_another_version_is_inlined_too(chip, case):
+    result = retarget(*chip("operator If, Loop, Scan versions=[1];"), CONTROL_FLOW[case], **NUMBERS).check()
+    assert not {"If", "Loop", "Scan"} & set(result.operators)
+
+
 @pytest.mark.parametrize(
     ("text", "reason"),
     [

@@ -6,7 +6,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "analysis/shapes/infer.hpp"
 #include "ir/bodies.hpp"

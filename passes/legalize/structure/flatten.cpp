@@ -1,6 +1,8 @@
 // Removes the subgraphs, sequences and data-dependent sizes that the target lacks. What cannot be removed stays, and is
 // refused later with the reason.
 
+#include <algorithm>
+
 #include "ir/dead_code.hpp"
 #include "passes/legalize/structure/control_flow.hpp"
 #include "passes/legalize/structure/nodes.hpp"

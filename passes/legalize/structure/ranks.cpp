@@ -3,7 +3,7 @@
 // nodes become one, so that the tensor between them is gone.
 
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include "ir/dead_code.hpp"
 #include "ir/ops/traits.hpp"

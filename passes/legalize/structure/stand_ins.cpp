@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "ir/bodies.hpp"
 #include "ir/dead_code.hpp"
