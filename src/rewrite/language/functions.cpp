@@ -72,6 +72,13 @@ bool is_from_sizes(Val x) {
   return is_free;
 }
 
+bool is_in_loop(Val x) {
+  for (const Node* node = x.producer(); node != nullptr; node = node->graph().owner()) {
+    if (node != x.producer() && !node->is("If")) return true;
+  }
+  return false;
+}
+
 bool is_static(Val x) { return x.has_rank() && constant_sizes(x.shape()); }
 
 const std::map<std::string, Function, std::less<>> functions{
@@ -87,6 +94,7 @@ const std::map<std::string, Function, std::less<>> functions{
     {"fits_int32", {1, 1, [](const Vals& a) -> Val { return all_fit_int32(a[0]); }}},
     {"from_sizes", {1, 1, [](const Vals& a) -> Val { return is_from_sizes(a[0]); }}},
     {"highest", {1, 1, [](const Vals& a) { return highest(dtype_of(a[0])); }}},
+    {"in_loop", {1, 1, [](const Vals& a) -> Val { return is_in_loop(a[0]); }}},
     {"is_bool",
      {1, 1,
       [](const Vals& a) -> Val { return is_of_kind(a[0], [](DType dtype) { return dtype == DType::boolean; }); }}},
