@@ -241,3 +241,22 @@ def test_the_casts_of_early_versions(tmp_path):
 
     x = torch.tensor([0.25, 1.75, 100.5], dtype=torch.float64)
     Converted(traced(tmp_path, Casts(), x), tmp_path).gives(Casts()(x), x)
+
+
+class Region(nn.Module):
+    __constants__ = ("is_on",)
+
+    def __init__(self, is_on):
+        super().__init__()
+        self.is_on = is_on
+
+    def forward(self, x):
+        with torch.autocast("cpu", dtype=torch.float16, enabled=self.is_on):
+            return x @ x
+
+
+def test_a_scripted_autocast_region_is_refused_unless_it_is_off(tmp_path):
+    x, spec = torch.randn(3, 3), "x:float32[3,3]"
+    code, said = attempt("export", scripted(tmp_path, Region(True)), "-o", tmp_path / "out.onnx", "--input", spec)
+    assert code == 1 and "autocast" in said, said
+    Converted(scripted(tmp_path, Region(False)), tmp_path, spec).gives(x @ x, x)

@@ -319,6 +319,14 @@ def test_a_number_of_outputs_that_follows_a_size():
         suture.export(Calling(lambda x: list(x.unbind(0))), X, dynamic_axes=ROWS)
 
 
+def test_distributions_that_check_their_arguments():
+    def sample(x):
+        kinds = torch.distributions
+        return kinds.Gamma(x.exp(), 2.0).sample(), kinds.MultivariateNormal(x, torch.eye(4)).sample()
+
+    assert export(Calling(sample), X, dynamic_axes=ROWS, expect=["only shapes"]).capture == "export"
+
+
 def test_random_numbers():
     assert not export(Calling(lambda x: x + torch.randn_like(x)), X, dynamic_axes=ROWS, expect=["only shapes"]).verified
 

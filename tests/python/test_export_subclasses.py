@@ -113,6 +113,15 @@ def test_a_jagged_tensor_inside_the_model():
     assert_matches(exported, model, torch.randn(7, 4), torch.tensor([0, 4, 5, 7]))
 
 
+def test_attention_within_the_rows_of_a_jagged_tensor():
+    def attend(values, offsets):
+        heads = torch.nested.nested_tensor_from_jagged(values, offsets).unflatten(-1, (2, 2)).transpose(1, 2)
+        return nn.functional.scaled_dot_product_attention(heads, heads, heads).transpose(1, 2).values()
+
+    exported = export(attend, (torch.randn(7, 4), torch.tensor([0, 2, 3, 7])))
+    assert_matches(exported, attend, torch.randn(7, 4), torch.tensor([0, 4, 5, 7]))
+
+
 class GraphLayer(nn.Module):
     def __init__(self):
         super().__init__()

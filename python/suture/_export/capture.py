@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -154,7 +155,9 @@ class Capturer:
             return [leaf.value for leaf in self._subject.apply(inputs)]
 
         with self._subject.restored(), sourceless_lines_recorded():
-            with swallowed_errors_raised(), zero_tests_recorded() as zero_tests:
+            # A distribution tests the values of its arguments only in order to raise.
+            unchecked = mock.patch.object(torch.distributions.Distribution, "_validate_args", False)
+            with swallowed_errors_raised(), unchecked, zero_tests_recorded() as zero_tests:
                 program = export(self._subject.module, run, copies(tensors), (shapes,) if self._dynamic else None)
             _drop_assertions_in_subgraphs(program)
             return self._saved(program, zero_tests, is_wrapped=True)

@@ -23,8 +23,8 @@ from suture._export.names import name_outputs
 from suture._export.requests import from_dynamic_axes, from_dynamic_shapes
 from suture._export.result import Destination, Exported
 from suture._export.search import Attempt, Search, Strategy
-from suture._export.state import in_mode, in_onnx_export
-from suture._export.subject import Subject, Usage, unwrapped
+from suture._export.state import in_mode, in_onnx_export, is_subclass
+from suture._export.subject import Subject, unwrapped
 from suture._export.symbolic import EXPORT_CODE, check_export_code, unused_symbolics
 from suture._export.verification import Samples, Verifier
 from suture._model import listed
@@ -133,7 +133,7 @@ def export(
             capturer = Capturer(subject, interface.symbols, assumed, folder, search.infer_sizes)
             if any(map(options.is_line, assumed)):
                 capturer.keep_to_assumed_lines()
-            return search, search.run(_strategies(model, capturer, capture, is_training, subject.usage))
+            return search, search.run(_strategies(model, capturer, capture, is_training, subject))
 
         search, found = searched(subject)
         if found is None and subject.numbers and not program:
@@ -184,7 +184,9 @@ def _interface(
     return Interface(subject, outputs, requests, warnings)
 
 
-def _strategies(model: Any, capturer: Capturer, chosen: str | None, is_training: bool, usage: Usage) -> list[Strategy]:
+def _strategies(
+    model: Any, capturer: Capturer, chosen: str | None, is_training: bool, subject: Subject
+) -> list[Strategy]:
     export = Strategy("export", "torch.export", capturer.export, follows_sizes=True)
     decompose = Strategy("export", "torch.export with decompositions", capturer.decompose)
     kernels = Strategy("export", "torch.export below autograd", capturer.export_kernels, follows_sizes=True)
@@ -199,16 +201,19 @@ def _strategies(model: Any, capturer: Capturer, chosen: str | None, is_training:
     if isinstance(model, torch.export.ExportedProgram):
         own = Strategy("export", "torch.export", functools.partial(capturer.save_program, model))
         strategies = [own, decompose, export, kernels]
-    elif usage.takes_derivatives:
+    elif subject.usage.takes_derivatives:
         # A trace would keep the example's values of what autograd saves.
         strategies = [kernels, decompose]
+    elif any(map(is_subclass, (*subject.module.parameters(), *subject.module.buffers()))):
+        # TorchScript saves such a weight without the tensors that it wraps.
+        strategies = [export, kernels, decompose]
     elif is_training:
         # The engine reads any other capture for inference.
         strategies = [trace]
     elif isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
         strategies = [script, trace]
     else:
-        first = [export, kernels] if usage.is_transformed else [export]
+        first = [export, kernels] if subject.usage.is_transformed else [export]
         strategies = [*first, script, mixed, by_values, trace, by_sizes, looped, decompose]
     if chosen not in (None, *(kinds := dict.fromkeys(strategy.kind for strategy in strategies))):
         raise UsageError(f"capture={chosen!r}: this model can be captured by {' or '.join(map(repr, kinds))}")

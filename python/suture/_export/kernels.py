@@ -88,6 +88,33 @@ def _extreme_length(choose: Callable[[torch.Tensor], torch.Tensor], lengths: tor
     return length
 
 
+def _jagged_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0,
+    is_causal: bool = False,
+    **others: Any,
+) -> Any:
+    """All rows as one sequence, in which a token sees only its own row. PyTorch would loop over the rows in Python."""
+    if attn_mask is not None or any(each.lengths() is not None for each in (query, key, value)):
+        raise NotImplementedError("attention over jagged tensors with a mask or with holes cannot be exported")
+
+    def places(tensor: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        tokens, offsets = torch.arange(tensor.values().size(1), device=tensor.device), tensor.offsets()
+        rows = (tokens[:, None] >= offsets[1:]).sum(1)
+        return rows, tokens - offsets[rows]
+
+    (query_rows, query_places), (key_rows, key_places) = places(query), places(key)
+    visible = query_rows[:, None] == key_rows
+    if is_causal:
+        visible &= query_places[:, None] >= key_places
+    dense = (each.values() for each in (query, key, value))
+    result = torch.nn.functional.scaled_dot_product_attention(*dense, visible, dropout_p, **others)
+    return torch.nested.nested_tensor_from_jagged(result.transpose(0, 1), query.offsets()).transpose(1, 2)
+
+
 def export_kernels(
     module: torch.nn.Module,
     run: Callable[[Sequence[torch.Tensor]], Sequence[Any]],
@@ -101,6 +128,7 @@ def export_kernels(
         # Jagged tensors take this capture for `fx.symbolic_trace`, which they refuse.
         mock.patch("torch.fx._symbolic_trace.is_fx_tracing", return_value=False),
         mock.patch("torch.nested._internal.nested_tensor._get_sdpa_extreme_seqlen", _extreme_length),
+        mock.patch("torch.nested._internal.ops.jagged_scaled_dot_product_attention", _jagged_attention),
     ):
 
         def call(inputs: Sequence[torch.Tensor]) -> Sequence[Any]:

@@ -243,8 +243,22 @@ class Transcriber {
     Value& none = PlaceholderWriter(into.exit()).none();
     // Neither of these context managers changes a result.
     if (type.ends_with(".no_grad") || type.ends_with(".record_function")) return {&none};
+    if (node.kind == "prim::Enter" && type.ends_with(".autocast")) require_no_casts(*inputs[0], into);
     if (node.kind == "prim::Exit") inputs.resize(4, &none);
     return call(type + (node.kind == "prim::Enter" ? ".__enter__" : ".__exit__"), inputs, site, into);
+  }
+
+  /// libtorch adds the casts of a scripted autocast region only as it runs the code.
+  static void require_no_casts(Value& region, Graph& into) {
+    Node& end = into.exit();
+    PlaceholderWriter write(end);
+    Value& is_off = write.node("aten::__not__", "", {&get_attribute(end, region, "_enabled")}).output();
+    Value& is_elsewhere =
+        write.node("aten::ne", "str", {&get_attribute(end, region, "device"), &write.string("cpu")}).output();
+    Value& is_idle = write.node("aten::__or__", "bool", {&is_off, &is_elsewhere}).output();
+    Value& message =
+        write.string("a scripted autocast region does not hold its casts. Trace or export the model instead");
+    write.node("aten::_assert_scalar", "", {&is_idle, &message}, 0);
   }
 
   Value& read_attribute(Value& object, const std::string& name, Graph& into) {

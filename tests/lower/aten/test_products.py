@@ -125,3 +125,7 @@ def test_a_batched_product_over_an_empty_selection_is_zero():
         return selected @ selected.mT
 
     assert check((product, ("B", 3, 4))).op_types["Where"] == 1
+
+
+def test_a_grouped_product_of_two_batches():
+    check((torch._grouped_mm, (3, "N", 8), (3, 8, 4)))
