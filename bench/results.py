@@ -1,8 +1,8 @@
 """How fast exported models run in ONNX Runtime on one thread, beside the fastest peer: results.py [ROW...]
 
 Exits with 1 if a row falls short of its target. The peers are onnxruntime-genai's model builder, whose graphs are
-written by hand for each family of models, and ONNX Runtime's transformer optimizer and quantizer. The builder's files are kept in
-~/.cache/suture-peers.
+written by hand for each family of models, and ONNX Runtime's transformer optimizer and quantizer. The builder's
+files are kept in ~/.cache/suture-peers.
 """
 
 import importlib.util
