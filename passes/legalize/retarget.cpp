@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 #include "analysis/validate/validate.hpp"
@@ -104,10 +105,15 @@ void note_avoided_nodes(const Model& model, Context& context) {
   });
 }
 
+bool is_dynamic_input(const Diagnostic& each) { return each.node == nullptr && each.code == &fault::target_sizes; }
+
 void retarget(Model& model, Context& context) {
   std::map<const Node*, std::string> reasons;
   // Placeholders that PyTorch wrote may write in place, so their order and their duplicates matter.
   const bool may_fold = !has_pytorch_operators(model);
+  // The advice on these must name the dtypes that the inputs have now.
+  std::vector<Diagnostic> dynamic_inputs = find_blockers(model, context.target);
+  std::erase_if(dynamic_inputs, std::not_fn(is_dynamic_input));
   for (int round = 0; round < max_rounds; ++round) {
     if (may_fold) fold(model, context);
     const bool is_restructured = run_each(whole_graph_passes, model, context);
@@ -120,6 +126,8 @@ void retarget(Model& model, Context& context) {
   }
   if (context.target.private_buffers) find_pass("private_buffers").run(model, context);
   std::vector<Diagnostic> blockers = find_blockers(model, context.target);
+  std::erase_if(blockers, is_dynamic_input);
+  blockers.insert(blockers.begin(), dynamic_inputs.begin(), dynamic_inputs.end());
   for (Diagnostic& each : blockers) {
     const auto reason = reasons.find(each.node);
     if (reason == reasons.end()) continue;

@@ -13,6 +13,10 @@ bool is_empty(const Value* value) {
   return value != nullptr && value->type.shape && element_count(*value->type.shape) == Dim(0);
 }
 
+bool is_dynamic(const Value* value) {
+  return value != nullptr && value->type.shape && !constant_sizes(*value->type.shape);
+}
+
 /// An empty constant after the data is a list without items, or stands for an absent input.
 bool has_empty_tensor(const Node& node) {
   const auto holds_no_data = [&](const Value* input) {
@@ -112,6 +116,10 @@ std::optional<Objection> objection_to_tensors(const Node& node, const Target& ta
                      fmt::format("{} has no empty tensors, and this {} has one", target.name, op)};
   if (target.private_constants && reads_only_constants(node))
     return Objection{&fault::target_argument, fmt::format("{} has no {} of constants alone", target.name, op)};
+  // Axes are added only once the sizes are fixed, and it is the sizes that the user must hear of.
+  if (target.fixed_sizes &&
+      (std::ranges::any_of(node.inputs(), is_dynamic) || std::ranges::any_of(node.outputs(), is_dynamic)))
+    return std::nullopt;
   if (has_trait(node, trait::reshapes) || lowest_rank(node) >= target.min_rank) return std::nullopt;
   return Objection{&fault::target_rank, fmt::format("{} starts at rank {}, and this {} has rank {}", target.name,
                                                     target.min_rank, op, lowest_rank(node))};

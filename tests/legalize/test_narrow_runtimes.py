@@ -18,6 +18,7 @@ WEIGHTS |= {name: np.array(number, "f") for name, number in {"half": 0.5, "nough
 WEIGHTS |= {"large": np.array(300, "f"), "huge": np.array(9e4, "f"), "lowest": np.array(np.finfo("f").min)}
 WEIGHTS |= {"kernel": normal(4, 4, 3, 3) / 4, "point": normal(4, 4, 1, 1), "channels": normal(4), "row": normal(6)}
 WEIGHTS |= {"matrix": normal(6, 6), "column": normal(5, 1), "pattern": np.arange(6) % 2 == 0}
+WEIGHTS |= {"line": normal(3, 2, 3), "batch": normal(4, 1, 6, 3)}
 WEIGHTS |= {"w": normal(1, 12, 6) / 2, "r": normal(1, 12, 3) / 2, "scales": np.array([1, 1, 2, 2], "f")}
 INPUTS = {"x": "float[1,4,5,6]", "z": "float[1,4,5,6]", "s": "float[4,2,6]", "v": "float[6]", "u": "float"}
 INPUTS |= {"i": "int64[6]", "j": "int64[1,4,5,6]", "m": "bool[5,6]"}
@@ -59,7 +60,8 @@ CASES = {
         y3 = MaxPool<kernel_shape=[2,2], dilations=[2,2]>(x)
         y4 = MaxPool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(x)
         y5 = ConvTranspose<strides=[2,2], pads=[1,1,1,1], output_padding=[1,1]>(x, kernel)
-        y6 = MaxPool<kernel_shape=[2]>(s) y7 = GlobalAveragePool(s) y8 = Conv(x, z)""",
+        y6 = MaxPool<kernel_shape=[2]>(s) y7 = GlobalAveragePool(s) y8 = Conv(x, z)
+        y9 = Conv<strides=[2], pads=[1,2]>(s, line)""",
     "resizing": """
         y1 = Resize<mode="linear">(x, "", "", larger)
         y2 = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, "", "", larger)
@@ -72,7 +74,7 @@ CASES = {
     "layers": """
         y1, y2, y3 = LSTM<hidden_size=3>(s, w, r) y4 = LayerNormalization(x, row, row)
         y5 = InstanceNormalization(x, channels, channels) y6 = PRelu(x, row) y7 = Gelu<approximate="tanh">(x)
-        y8 = Einsum<equation="abcd,abed->ace">(x, z) y9 = Erf(x)""",
+        y8 = Einsum<equation="abcd,abed->ace">(x, z) y9 = Erf(x) y0 = MatMul(x, batch)""",
     "constants": "a = Add(x, row) b = Mul(a, row) y1 = Max(b, row, z) y2 = Exp(row) y3 = Clip(x, u) y4 = Identity(x)",
 }
 
