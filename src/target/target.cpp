@@ -95,6 +95,12 @@ bool runs(const Target& target, const Node& node, const Bindings& bindings) {
       return std::ranges::count(limit.dtypes, data_dtype(node, bindings)) > 0 && refused_attribute(limit, node);
     });
   }
+  // A vendor's operator has no bindings, and its kernels go by the dtype of its first input.
+  if (!is_standard(node)) {
+    const auto takes_float32 = [](const Kernel& kernel) { return is_allowed(kernel.dtypes, DType::float32); };
+    return target.widens_float16 && data_dtype(node, bindings) == DType::float16 &&
+           std::ranges::any_of(entries_for(target.kernels, node), takes_float32);
+  }
   const auto reads_float16 = [](const Binding& binding) { return binding.is_read && binding.dtype == DType::float16; };
   return target.widens_float16 && std::ranges::any_of(bindings, reads_float16) &&
          has_kernel(target, node, widened(bindings, DType::float16));

@@ -99,3 +99,13 @@ def test_keys_of_one_sample_serve_a_batch_of_queries(tmp_path, form):
     sizes = [(3, 1), (1, 3), (2, 2)]
     given = [{"q": normal(b, 2, 8), "kt": normal(c, 8, 5, seed=1), "v": normal(c, 5, 4, seed=2)} for b, c in sizes]
     assert attentions(fuse(tmp_path, parse(text, opset), given, *flags)[0]) == 1
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_float16(tmp_path, form):
+    flags, opset = FORMS[form]
+    text = """(float16[B,2,S,8] q, float16[B,2,8,T] kt, float16[B,2,T,8] v, float16[B,1,1,T] bias)
+        => (float16[B,2,S,8] y) { s = MatMul(q, kt) t = Add(s, bias) w = Softmax<axis=-1>(t) y = MatMul(w, v) }"""
+    shapes = {"q": (3, 2, 4, 8), "kt": (3, 2, 8, 5), "v": (3, 2, 5, 8), "bias": (3, 1, 1, 5)}
+    feed = {name: normal(*shape, dtype=np.float16) for name, shape in shapes.items()}
+    assert attentions(fuse(tmp_path, parse(text, opset), [feed], *flags, tolerance=1e-2)[0]) == 1
