@@ -38,7 +38,8 @@ CASES = {
         y6 = Gather(row, i) y7 = Less(u, x) y8 = Concat<axis=0>(v, row) y9 = Gather(v, one)""",
     "integers": """
         y1 = Div(i, three) y2 = Mod(i, three) y3 = Cast<to=7>(v) y4 = CumSum(i, zero) y5 = Neg(i) y6 = Max(i, one)
-        a = Cast<to=9>(i) b = Not(a) y7 = Or(b, m) y8 = Where(pattern, i, y1) y9 = Round(x)""",
+        a = Cast<to=9>(i) b = Not(a) y7 = Or(b, m) y8 = Where(pattern, i, y1) y9 = Round(x)
+        y0 = Where(pattern, x, z)""",
     "barriers": """
         a = Slice(i, second, six) y1 = Concat<axis=0>(two, a) b = Slice(i, first, last) y2 = Concat<axis=0>(b, two)
         c = Unsqueeze(s, last) d = Neg(c) e = Squeeze(d, last) f = MatMul(e, matrix) y3 = Unsqueeze(f, last)""",

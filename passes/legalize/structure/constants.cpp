@@ -100,7 +100,9 @@ void privatize_constants(Model& model, const Target& target) {
       const Value* input = node->input(index);
       if (input == nullptr || input->constant() == nullptr) continue;
       if (input->type.dtype == DType::boolean && held != DType::boolean) {
-        Value& numbers = graph.add_initializer(input->name, untied(input->constant()->cast(held)));
+        Ints sizes = input->constant()->shape();
+        sizes.insert(sizes.begin(), target.min_rank - std::min(target.min_rank, sizes.size()), 1);
+        Value& numbers = graph.add_initializer(input->name, untied(input->constant()->cast(held).reshaped(sizes)));
         node->set_input(index,
                         &add(*node, "Cast", opset, {&numbers}, {{"to", static_cast<std::int64_t>(DType::boolean)}}));
       } else if (input->constant()->has_numbers()) {
