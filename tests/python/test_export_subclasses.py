@@ -104,7 +104,7 @@ class Ragged(nn.Module):
 
     def forward(self, values, offsets):
         rows = self.layer(torch.nested.nested_tensor_from_jagged(values, offsets))
-        return rows.relu().sum(dim=1), rows.softmax(1).values()
+        return rows.relu().sum(dim=1), rows.softmax(1).values(), nn.functional.layer_norm(rows, (3,)).values()
 
 
 def test_a_jagged_tensor_inside_the_model():

@@ -10,6 +10,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.nn.attention import SDPBackend, flex_attention, sdpa_kernel
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
@@ -115,6 +116,22 @@ def _jagged_attention(
     return torch.nested.nested_tensor_from_jagged(result.transpose(0, 1), query.offsets()).transpose(1, 2)
 
 
+def _jagged_guards_dropped() -> contextlib.AbstractContextManager[Any]:
+    """The size of a jagged axis is no size of an input, so PyTorch fails to state what was tested of it."""
+    produce = ShapeEnv.produce_guards
+
+    def produce_others(environment: Any, *args: Any, **kwargs: Any) -> Any:
+        jagged = {
+            symbol
+            for symbol, sources in environment.var_to_sources.items()
+            if all(each.is_ephemeral() for each in sources)
+        }
+        environment.guards = [each for each in environment.guards if not each.expr.free_symbols & jagged]
+        return produce(environment, *args, **kwargs)
+
+    return mock.patch.object(ShapeEnv, "produce_guards", produce_others)
+
+
 def export_kernels(
     module: torch.nn.Module,
     run: Callable[[Sequence[torch.Tensor]], Sequence[Any]],
@@ -125,6 +142,7 @@ def export_kernels(
     with (
         _subclasses_taken_apart(module) as put_together,
         _fused_kernels_avoided(),
+        _jagged_guards_dropped(),
         # Jagged tensors take this capture for `fx.symbolic_trace`, which they refuse.
         mock.patch("torch.fx._symbolic_trace.is_fx_tracing", return_value=False),
         mock.patch("torch.nested._internal.nested_tensor._get_sdpa_extreme_seqlen", _extreme_length),
