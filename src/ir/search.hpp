@@ -28,6 +28,7 @@ template <class Vertex, class Successors>
 Reached<Vertex> depth_first(const std::vector<Vertex*>& starts, const Successors& successors) {
   const auto untyped = [](const auto& vertices) {
     std::vector<void*> addresses;
+    // NOLINTNEXTLINE(performance-inefficient-vector-operation): a range need not know its size
     for (const Vertex* vertex : vertices) addresses.push_back(const_cast<std::remove_const_t<Vertex>*>(vertex));
     return addresses;
   };
