@@ -221,6 +221,13 @@ def test_a_branch_for_an_empty_input_is_kept():
     assert_matches(export(function, RAMP, dynamic_axes=ROWS), function, RAMP[:0])
 
 
+def test_a_harmless_branch_on_a_size_is_compared_even_without_verify():
+    def function(x):
+        return x * 2 if x.shape[0] > 100 else x + x
+
+    assert_matches(export(function, RAMP, dynamic_axes=ROWS, capture="export", verify=False), function, RAMP.repeat(40))
+
+
 def test_a_clamp_that_a_capture_skips_is_found_far_from_the_example():
     def function(x):
         return x if torch.compiler.is_compiling() else x.clamp(-100, 100)

@@ -155,9 +155,10 @@ class Search:
             attempt.warnings.append(f"The model fixes these, so they are not dynamic: {self._listed(fixed)}.")
         if self.verifier:
             self._verify(attempt, self.verifier, capture, fixed)
-        if frozen := [
-            each for each in capture.freezes if each.guard and self._is_unchecked(each.guard, attempt, fixed)
-        ]:
+        elif self._unchecked_freezes(capture, attempt, fixed):
+            # Only a comparison can show that the other side of a branch agrees, so `verify=False` cannot spare it.
+            self._verify(attempt, Verifier(self.samples), capture, fixed)
+        if frozen := self._unchecked_freezes(capture, attempt, fixed):
             attempt.freezes = frozen
             attempt.failure = f"{attempt.failure}\n{_described(frozen)}".strip()
         elif self.has_export_code and not (attempt.verdict and attempt.verdict.compares_values):
@@ -209,6 +210,9 @@ class Search:
             grown = [name for name, size in nearest.items() if size > symbols.example[name]]
             far = (each for each in breaking if any(each[name] > 2 * nearest[name] for name in grown))
             self.samples.first(itertools.islice(far, 4))
+
+    def _unchecked_freezes(self, capture: Capture, attempt: Attempt, fixed: set[Axis]) -> list[Freeze]:
+        return [each for each in capture.freezes if each.guard and self._is_unchecked(each.guard, attempt, fixed)]
 
     def _is_unchecked(self, guard: Guard, attempt: Attempt, fixed: set[Axis]) -> bool:
         """Whether the other side of a branch on a size can be reached, and was not seen to give the model's results."""
