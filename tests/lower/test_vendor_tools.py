@@ -77,8 +77,8 @@ def test_the_processor_of_blocked_channels_can_be_named(tmp_path, block, claim):
     model.opset_import[1].domain = "com.microsoft.nchwc"
     onnx.save(model, tmp_path / "in.onnx")
     command = "fix", tmp_path / "in.onnx", "-o", tmp_path / "out.onnx"
-    done = judge.suture(*command)
-    assert "--assume optimized_with" in done.stdout + done.stderr
+    with pytest.raises(judge.Fault, match="--assume optimized_with"):
+        judge.suture(*command)
     judge.suture(*command, "--assume", f"optimized_{claim}_avx512")
     judge.compare(judge.session(tmp_path / "out.onnx"), {"x": x}, [np.einsum("oihw,nihw->nohw", w, x)], 0, 1e-5)
 
