@@ -7,7 +7,6 @@
 
 #include "ir/clone.hpp"
 #include "ir/ops/traits.hpp"
-#include "ir/search.hpp"
 #include "passes/precision/calibration.hpp"
 #include "support/fail.hpp"
 
@@ -134,14 +133,14 @@ Float16Risks find_float16_risks(const Editor& editor, const Recast& recast) {
   const std::unordered_map<const Value*, Figures> figures = Instruments(editor, recast).measure();
   const auto largest = [&](const Value* value) { return figures.contains(value) ? figures.at(value).largest : 0; };
   Float16Risks risks;
-  for (const auto& [value, seen] : figures) {
-    if (seen.largest > largest_safe || (seen.largest > 0 && seen.largest < smallest_normal)) risks.values.insert(value);
-  }
   for (const Node& node : editor.graph()) {
     std::vector<Value*> values = operands(node);
     values.insert(values.end(), node.outputs().begin(), node.outputs().end());
     for (const Value* value : values) {
-      if (risks.values.contains(value)) risks.nodes.emplace(&node, largest(value) > 1 ? "overflow" : "vanish");
+      const double size = largest(value);
+      if (size == 0 || (size >= smallest_normal && size <= largest_safe)) continue;
+      risks.values.insert(value);
+      risks.nodes.emplace(&node, size > 1 ? "overflow" : "vanish");
     }
   }
 
@@ -162,10 +161,12 @@ Float16Risks find_float16_risks(const Editor& editor, const Recast& recast) {
     if (risks.nodes.contains(&node)) continue;
     constexpr std::string_view risk = "lose too many digits";
     risks.nodes.emplace(&node, risk);
-    for (const Value* value : depth_first<const Value>({node.inputs().begin(), node.inputs().end()}, carriers).order) {
-      if (!figures.contains(value)) continue;
-      risks.values.insert(value);
+    for (std::vector<const Value*> pending(node.inputs().begin(), node.inputs().end()); !pending.empty();) {
+      const Value* value = pending.back();
+      pending.pop_back();
+      if (!figures.contains(value) || !risks.values.insert(value).second) continue;
       risks.nodes.emplace(value->producer(), risk);
+      std::ranges::copy(carriers(*value), std::back_inserter(pending));
     }
   }
   return risks;
