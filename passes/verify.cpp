@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "verify/verify.hpp"
 
 #include "formats/onnx/write.hpp"
