@@ -287,7 +287,8 @@ class Prober:
             for name, works in choices.items()
             if not all(works.values())
         }
-        limits["constant"] = self.constant_inputs([form for _, probe in probes if (form := self.working_form(probe))])
+        forms = (self.working_form(probe) for _, probe in probes)
+        limits["constant"] = self.constant_inputs([form for form in forms if form])
         return {name: values for name, values in limits.items() if values}
 
     def first_fitting(self, case: Case, opsets: Iterable[int]) -> Probe | None:
