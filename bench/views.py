@@ -35,7 +35,7 @@ def dense_tensors(tree: object) -> list[torch.Tensor]:
 
 
 def shares(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr() != 0
+    return bool(a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr() != 0)
 
 
 def repeats_elements(tensor: torch.Tensor) -> bool:

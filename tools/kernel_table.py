@@ -9,6 +9,7 @@ import sys
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 from onnx import NodeProto, TensorProto, defs, helper
 
@@ -122,8 +123,11 @@ def is_implemented(schema: defs.OpSchema, chosen: dict[str, str]) -> bool:
     """The node has made-up attributes, so any complaint but that of a missing kernel counts as yes."""
     inputs = [each for each in schema.inputs if each.option != schema.FormalParameterOption.Optional]
     outputs = [each.name for each in schema.outputs if each.option != schema.FormalParameterOption.Optional]
-    samples = {"INT": 1, "INTS": [1, 1], "FLOAT": 1.0, "STRING": "LEFT"}
-    attributes = {name: samples.get(each.type.name) for name, each in schema.attributes.items() if each.required}
+    kind = defs.OpSchema.AttrType
+    samples: dict[Any, Any] = {kind.INT: 1, kind.INTS: [1, 1], kind.FLOAT: 1.0, kind.STRING: "LEFT"}
+    attributes: dict[str, Any] = {
+        name: samples.get(each.type) for name, each in schema.attributes.items() if each.required
+    }
     if not inputs or any(not dtypes("", list(each.types)) for each in inputs):
         return True
     given = [chosen.get(each.type_str) or usual(dtypes("", list(each.types))) for each in inputs]

@@ -287,8 +287,7 @@ class Prober:
             for name, works in choices.items()
             if not all(works.values())
         }
-        forms = (self.working_form(probe) for _, probe in probes)
-        limits["constant"] = self.constant_inputs([form for form in forms if form])
+        limits["constant"] = self.constant_inputs(list(filter(None, (self.working_form(each) for _, each in probes))))
         return {name: values for name, values in limits.items() if values}
 
     def first_fitting(self, case: Case, opsets: Iterable[int]) -> Probe | None:

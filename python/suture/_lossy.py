@@ -9,7 +9,7 @@ from suture import _core
 from suture._reports import Report, report_of
 from suture._samples import Samples, sample_files
 
-Progress: TypeAlias = Callable[[str, int, int], object]
+Progress: TypeAlias = Callable[[str, int, int], None]
 
 
 def edit_with_data(

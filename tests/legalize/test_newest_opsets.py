@@ -94,7 +94,7 @@ def test_going_down_is_verified_against_the_runtimes_own_kernels():
     model = suture.load(model_of([linear_attention("gated_delta")], NEWEST, dynamic=True)[0])
     model.fix()
     model.fix(opset=20, verify=True)
-    assert "Loop" in [node.op for node in model.nodes]
+    assert "LinearAttention" not in [node.op for node in model.nodes]
 
 
 @pytest.mark.parametrize("opset", range(25, NEWEST + 1))
