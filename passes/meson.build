@@ -30,11 +30,11 @@ rule_files = {
   ],
   'legalize': [
     'legalize/equivalents.rules',
-    'legalize/activations.rules',
-    'legalize/arithmetic.rules',
+    'legalize/nonlinearities.rules',
+    'legalize/formulas.rules',
     'legalize/comparisons.rules',
     'legalize/layout.rules',
-    'legalize/reductions.rules',
+    'legalize/sums.rules',
   ],
   'simplify': ['simplify/fusions.rules', 'simplify/identities.rules'],
 }

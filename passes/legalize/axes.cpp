@@ -75,12 +75,11 @@ Ints reduced_axes(const Call& call) {
   return axes.empty() && !call["noop_with_empty_axes"].is(1) ? axes_between(0, call["data"].rank()) : axes;
 }
 
-/// A mean of integers would be rounded at each step.
 Results reduce_each(const Call& call) {
   Val x = call["data"];
   const Ints axes = reduced_axes(call);
   const bool keeps = call["keepdims"].is(1);
-  if ((axes.size() < 2 && keeps) || (call.is("ReduceMean") && !is_floating(x.dtype()))) return Results::no_match();
+  if (axes.size() < 2 && keeps) return Results::no_match();
   for (const std::int64_t axis : axes) x = reduce(call.signature->name, x, {axis}, true);
   return keeps ? x : squeeze(x, axes);
 }
@@ -119,9 +118,7 @@ const BuiltInRules rules{Phase::legalize,
                           {"Flatten", as_reshape},
                           {"Slice", slice_each},
                           {"ReduceSum", reduce_each},
-                          {"ReduceMean", reduce_each},
                           {"ReduceMax", reduce_each},
-                          {"ReduceMin", reduce_each},
                           {"ReduceProd", product_of_slices},
                           {"ReduceLogSumExp", log_sum_exp}}};
 
