@@ -72,7 +72,7 @@ void require_no_new(const Diagnostics& found, Context& context) {
   blame_rules(added, settings.rules);
   if (added.empty()) {
     const Diagnostic& first = found.front();
-    return context.report.note(fmt::format("{}: {}. `suture check` tells more.", first.place, first.text));
+    return context.report.note(fmt::format("{}: {}. `suture check` gives the details.", first.place, first.text));
   }
   constexpr std::size_t max_shown = 5;
   std::string lines;
