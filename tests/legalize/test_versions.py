@@ -116,6 +116,8 @@ def test_down_from_opset_21(dynamic):
             *(Node("Reduce" + name, abs(x), nothing, noop_with_empty_axes=1) for name in REDUCTIONS),
             Node("ReduceSum", x, nothing),
             *(Node("Reduce" + name, abs(x), np.array([-1, 1]), keepdims=len(name) % 2) for name in REDUCTIONS),
+            *(Node("Reduce" + name, abs(x), np.array([1]), noop_with_empty_axes=1) for name in REDUCTIONS),
+            Node("ReduceMean", x, nothing.array, noop_with_empty_axes=1),
             Node("ReduceMax", x, nothing.array, keepdims=0),
             Node("MeanVarianceNormalization", x),
             Node("ArgMax", integers(4, 9, low=0, high=2), axis=1, select_last_index=1),

@@ -108,17 +108,17 @@ def test_bfloat16_exports_and_widens(tmp_path):
 
 def test_a_failure_lists_every_cause_and_its_rules_work(tmp_path):
     def model(x):
-        y = torch._standard_gamma(x) + torch._standard_gamma(x + 1)
-        return y.relu(), torch._sample_dirichlet(x)
+        y = torch._foobar(x) + torch._foobar(x + 1)  # PyTorch has these two for its own tests.
+        return y.relu(), torch._C._nn._test_warn_in_autograd(x)
 
     torch.jit.trace(model, torch.ones(2, 3), check_trace=False).save(str(path := tmp_path / "model.pt"))
     done = call("export", path, "-o", tmp_path / "out.onnx", "--input", "x:float32[N,3]")
     assert done.returncode == 1 and not (tmp_path / "out.onnx").exists()
-    assert re.search(r"aten::_standard_gamma x2 at test_export.py:\d+\n +no rule lowers it", done.stderr)
+    assert re.search(r"aten::_foobar x2 at test_export.py:\d+\n +no rule lowers it", done.stderr)
     assert re.search(r"Blocked only by those.*aten::add x1, aten::relu x1", done.stderr)
 
     judge.export(path, tmp_path / "kept.onnx", ["x:float32[N,3]"], "--keep-placeholders")
-    assert re.search(r"placeholders\n(.*\n)* +2  aten::_standard_gamma", call("show", tmp_path / "kept.onnx").stdout)
+    assert re.search(r"placeholders\n(.*\n)* +2  aten::_foobar", call("show", tmp_path / "kept.onnx").stdout)
     rules = re.findall(r"a rule to start from: +(.*)", done.stderr)
     (tmp_path / "my.rules").write_text("\n".join(rules).replace("RESULT", "self * 2"))
     judge.suture("fix", tmp_path / "kept.onnx", "-o", tmp_path / "out.onnx", "--rules", tmp_path / "my.rules")

@@ -1,5 +1,7 @@
 """Whole models that ONNX Runtime's quantizers and optimizers wrote become standard ONNX with the same results."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -62,7 +64,8 @@ def fixed(source, *flags, atol=1e-5):
 def test_a_network_that_was_saved_with_all_optimizations(tmp_path, wide):
     opened(saved(network(wide), tmp_path / "in.onnx"), LEVEL.ORT_ENABLE_ALL, tmp_path / "optimized.onnx")
     assert {"ReorderOutput", "Conv", "MaxPool"} <= operators(tmp_path / "optimized.onnx")
-    fixed(tmp_path / "optimized.onnx", "--verify")
+    here = "with" if "avx512f" in Path("/proc/cpuinfo").read_text() else "without"
+    fixed(tmp_path / "optimized.onnx", "--verify", "--assume", f"optimized_{here}_avx512")
 
 
 @pytest.mark.parametrize(("block", "claim"), [(8, "without"), (16, "with")])

@@ -122,7 +122,7 @@ def test_a_split_into_no_parts_is_refused():
     model.nodes[0].attrs["num_outputs"] = 0
     model.inputs[0].shape = None
     with pytest.raises(suture.ModelError, match="num_outputs"):
-        model.fix(opset=13)
+        model.fix(opset=13, skip="unknown_rank")
 
 
 def test_session():
@@ -137,7 +137,7 @@ def test_a_crash_of_the_runtime_is_an_error():
     text = "(int64[1] a, int64[1] b) => (int64[1] y) { y = Div(a, b) }"
     session = suture.Session(load(text))
     with pytest.raises(suture.ModelError, match="divided by zero"):
-        session.run([[1], [0]])
+        session.run([[-(2**63)], [-1]])
     assert session.run([[6], [3]])[0] == 2
     lowest = load("() => (int64[99] y) { y = Div(a, b) }", a=np.full(99, -(2**63)), b=np.full(99, -1))
     lowest.simplify()
