@@ -16,11 +16,13 @@
 namespace suture {
 namespace {
 
-const Target& target_for_conversion(const Target& target) { return target.is_named ? standard_target() : target; }
+const Target& target_for_conversion(const Settings& settings) {
+  return settings.for_target->is_named ? standard_target() : *settings.for_target;
+}
 
 /// Returns what could not be converted: a line for each operator and reason.
 std::vector<std::string> convert(Model& model, int opset, Context& context) {
-  Legalizer legalizer(opset, target_for_conversion(context.target), context);
+  Legalizer legalizer(opset, target_for_conversion(context.settings), context);
   legalizer.run(model);
   std::map<std::string, std::set<std::string>> sources;
   for (const auto& [node, reason] : legalizer.blocked()) {
@@ -47,7 +49,7 @@ bool needs_nothing(const Model& model, int opset, const Target& target) {
 
 /// Why the model cannot be converted to `opset`, found on a copy.
 std::vector<std::string> failures_in(const Model& model, int opset, const Settings& settings) {
-  if (needs_nothing(model, opset, target_for_conversion(*settings.for_target))) return {};
+  if (needs_nothing(model, opset, target_for_conversion(settings))) return {};
   Model copy = clone(model);
   Report unread;
   Context context(settings, unread);

@@ -81,6 +81,7 @@ Results space_to_depth(const Call& call) {
 
 Results split_by_slices(const Call& call) {
   const auto count = static_cast<std::int64_t>(call.output_count);
+  if (!call["num_outputs"].value_or(count).is(count)) decline("its num_outputs is not the number of its outputs");
   const Vals sizes = call["split"].is_none() ? Vals(count, ceil_div(call["input"].size(call["axis"].integer()), count))
                                              : call["split"].elements();
   Vals parts;

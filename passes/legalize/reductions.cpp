@@ -4,7 +4,6 @@
 #include <ranges>
 #include <utility>
 
-#include "ir/ops/traits.hpp"
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/shaping.hpp"
 #include "rewrite/built_in.hpp"
@@ -145,12 +144,16 @@ Results einsum(const Call& call) {
   return summed_down(result, wanted).in_order(wanted);
 }
 
-const BuiltInRules rules{Phase::legalize, [] {
-                           std::vector<Rule> all{{"CumProd", cumulative_product}, {"Einsum", einsum}};
-                           for (const std::string_view name : operators_with(trait::reduction))
-                             all.push_back({std::string(name), reduce_chosen_axes});
-                           return all;
-                         }()};
+// sums.rules writes the other reductions in terms of these.
+const BuiltInRules rules{Phase::legalize,
+                         {{"CumProd", cumulative_product},
+                          {"Einsum", einsum},
+                          {"ReduceLogSumExp", reduce_chosen_axes},
+                          {"ReduceMax", reduce_chosen_axes},
+                          {"ReduceMean", reduce_chosen_axes},
+                          {"ReduceMin", reduce_chosen_axes},
+                          {"ReduceProd", reduce_chosen_axes},
+                          {"ReduceSum", reduce_chosen_axes}}};
 
 }  // namespace
 }  // namespace suture

@@ -117,6 +117,7 @@ def test_down_from_opset_21(dynamic):
             Node("ReduceSum", x, nothing),
             *(Node("Reduce" + name, abs(x), np.array([-1, 1]), keepdims=len(name) % 2) for name in REDUCTIONS),
             *(Node("Reduce" + name, abs(x), np.array([1]), noop_with_empty_axes=1) for name in REDUCTIONS),
+            *(Node(name, integers(4, 9, low=0, high=9), np.array([1])) for name in ("ReduceMean", "ReduceMin")),
             Node("ReduceMean", x, nothing.array, noop_with_empty_axes=1),
             Node("ReduceMax", x, nothing.array, keepdims=0),
             Node("MeanVarianceNormalization", x),

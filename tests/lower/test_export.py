@@ -108,7 +108,7 @@ def test_bfloat16_exports_and_widens(tmp_path):
 
 def test_a_failure_lists_every_cause_and_its_rules_work(tmp_path):
     def model(x):
-        y = torch._foobar(x) + torch._foobar(x + 1)  # PyTorch has these two for its own tests.
+        y = torch._foobar(x * 1) + torch._foobar(x + 1)  # PyTorch has these two for its own tests.
         return y.relu(), torch._C._nn._test_warn_in_autograd(x)
 
     torch.jit.trace(model, torch.ones(2, 3), check_trace=False).save(str(path := tmp_path / "model.pt"))

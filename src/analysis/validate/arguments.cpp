@@ -21,6 +21,8 @@ const Tensor* constant_integers(const Value* value) {
 }
 
 Fault attribute_fault(const Node& node) {
+  if (const auto* count = node.attribute<std::int64_t>("num_outputs"); count && *count != std::ssize(node.outputs()))
+    return fmt::format("num_outputs is {}, but it has {} outputs", *count, node.outputs().size());
   for (const auto& [name, value] : node.attributes) {
     const AttributeValues* legal = attribute_values(node.signature().name, name);
     if (legal == nullptr) continue;
