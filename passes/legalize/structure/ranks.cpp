@@ -123,8 +123,8 @@ class Reranker {
   Vals elementwise(const Call& call, const Ints& result) const {
     Vals inputs = call.arguments;
     const std::size_t count = has_trait(*call.node, trait::broadcasts) ? inputs.size() : 1;
-    std::vector<Ints> shapes;
-    for (std::size_t index = 0; index < count; ++index) shapes.push_back(fixed_sizes(inputs[index]));
+    std::vector<Ints> shapes(count);
+    for (std::size_t index = 0; index < count; ++index) shapes[index] = fixed_sizes(inputs[index]);
     const Grouping groups(broadcast_kinds(shapes, result), min_);
     for (std::size_t index = 0; index < count; ++index) {
       const bool is_number = shapes[index].empty() && inputs[index].value().constant() != nullptr && !result.empty();
