@@ -10,8 +10,8 @@ namespace suture {
 
 /// A pass by its name, and whether the command's flags call for it.
 struct PipelineEntry {
-  PipelineEntry(const char* name, bool is_wanted = true)
-      : pass(name), is_enabled(is_wanted) {}  // NOLINT(*-explicit-constructor)
+  // NOLINTNEXTLINE(*-explicit-constructor)
+  PipelineEntry(const char* name, bool is_wanted = true) : pass(name), is_enabled(is_wanted) {}
 
   std::string_view pass;
   bool is_enabled;

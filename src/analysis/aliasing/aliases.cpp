@@ -162,7 +162,7 @@ std::unordered_set<const Node*> nodes_touched_by_writes(const Graph& graph) {
 
   Aliases aliases(graph);
   // These have no schema to say what they write: an assignment to an attribute, or an unresolved overload.
-  for (const Node* node : touched) {
+  for (const Node* node : touched) {  // NOLINT(*-pointer-iteration-order): marking is the same in any order
     if (node->signature().family == Family::open) aliases.mark_written(node->input(0));
   }
   const auto is_written = [&](const Value* value) { return value != nullptr && aliases.is_written(*value); };
