@@ -17,10 +17,11 @@ TargetRuntime start_runtime(const Target& target, const VerifyOptions& options) 
   const double tolerance = std::max(target.tolerance, least_tolerance);
   if (!options.runner.empty()) return {program_runtime(options.runner, options.runner_timeout), tolerance, true};
   // The user may name a version for which an older one's file serves.
-  const std::string name = options.target.starts_with(target.runtime + "@") ? options.target : target.runtime;
+  const std::string family = target.runtime.substr(0, target.runtime.find('@'));
+  const std::string name = options.target.starts_with(family + "@") ? options.target : target.runtime;
   if (!target.is_named || target.id == "onnx" || name == "onnxruntime") return {};
 
-  const bool is_by_value = target.runtime != "onnxruntime";
+  const bool is_by_value = family != "onnxruntime";
   const FoundRuntime found =
       name.empty() ? FoundRuntime{.absence = "suture cannot start it. Give a program that does in --runner"}
                    : start_python_runtime(name, options.runner_timeout);

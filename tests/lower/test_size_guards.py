@@ -122,6 +122,14 @@ def test_a_program_stops_outside_the_sizes_that_it_was_exported_for(tmp_path, fu
         model(torch.ones(outside))
 
 
+def test_a_mask_may_select_more_elements_than_the_tensor_that_it_broadcasts(tmp_path):
+    def function(x):
+        return x.masked_select(x[:, None] + x > 0)
+
+    x = torch.arange(4.0)
+    Converted(program(tmp_path, Calls(function), x), tmp_path).gives(function(x), x)
+
+
 def test_a_size_that_is_fixed_outside_the_range_is_refused(tmp_path):
     sizes = ({0: torch.export.Dim("rows", max=10)},)
     path = program(tmp_path, Calls(torch.neg), torch.ones(8, 3), dynamic_shapes=sizes)

@@ -59,6 +59,23 @@ def test_a_mismatch_in_opencv_is_cut_down(tmp_path, model):
     assert again.returncode == 1 and "has 2 nodes" in again.stdout
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(double[n,3] x) => (double[n,n] y) <double k = {2}> { t = Transpose(x) p = MatMul(x, t) y = Mul(p, k) }",
+        "(double[n,3] x) => (double[3,3] y) <double k = {2}> { t = Transpose(x) h = Div(x, k) y = MatMul(t, h) }",
+        """(float[n,m,4] x) => (float[n,m,4] y, int64[3] s) <float[4] w = {1, 2, 3, 4}> {
+            a = LayerNormalization(x, w) s = Shape(a) y = Relu(a) }""",
+    ],
+)
+def test_a_file_that_extends_an_old_onnx_runtime_avoids_its_fusions_and_is_run_there(tmp_path, text):
+    onnx.save(parse(text, opset=17), tmp_path / "in.onnx")
+    (target := tmp_path / "my.target").write_text('version 1; extends "onnxruntime@1.15";')
+    flags = "-o", tmp_path / "out.onnx", "--target", target, "--verify"
+    done = call("fix", tmp_path / "in.onnx", *flags, env=having("onnxruntime@1.15"))
+    assert done.returncode == 0 and "ONNX Runtime 1.15.1" in done.stdout + done.stderr, done.stderr
+
+
 def test_another_version_of_the_runtime_does_not_count(model):
     done = call("verify", model, model, "--target", "opencv@4", env=having("opencv@5"))
     assert done.returncode == 0 and "opencv@4 was not run" in done.stderr and "has OpenCV 5" in done.stderr

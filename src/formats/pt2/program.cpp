@@ -64,6 +64,7 @@ class ProgramReader {
     add_size_guards(scope_, archive_.program());
     scope_.add_nodes();
     add_outputs();
+    drop_bounds_of_masked_select(*model_.graph);
     require_only_parts_of_subclasses();
     mark_unknown_writers(*model_.graph);
     model_.graph->name = "main";

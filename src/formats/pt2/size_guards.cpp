@@ -254,4 +254,24 @@ void add_size_guards(Scope& scope, const Json& program) {
   for (const Json& line : program.value("guards_code", Json::array())) reader.add_line(text(line));
 }
 
+void drop_bounds_of_masked_select(Graph& graph) {
+  const auto maker = [](const Node* node, std::size_t input, Text name) -> const Node* {
+    const Node* found = node != nullptr && node->input(input) != nullptr ? node->input(input)->producer() : nullptr;
+    return found != nullptr && found->is(name) ? found : nullptr;
+  };
+  std::vector<Node*> dropped;
+  walk(graph, [&](Node& node) {
+    const Node* test = node.is("aten::_assert_scalar") ? maker(&node, 0, "python::le") : nullptr;
+    const Node* selection = maker(maker(test, 0, "aten::sym_size"), 0, "aten::masked_select");
+    const Node* bound = maker(test, 1, "prim::Constant");
+    if (selection == nullptr || bound == nullptr || selection->input(0) == nullptr) return;
+    const auto* number = bound->attribute<Tensor>("value");
+    const std::optional<Shape>& shape = selection->input(0)->type.shape;
+    if (number != nullptr && shape && is_integer(number->dtype()) && number->shape().empty() &&
+        element_count(*shape) == Dim(number->ints().front()))
+      dropped.push_back(&node);
+  });
+  for (Node* node : dropped) node->graph().erase(*node);
+}
+
 }  // namespace suture::pt2
