@@ -213,7 +213,7 @@ void WeightStore::replace(const Weight& weight, WeightForm form, const numeric::
   if (is_table && scheme.highest > 15 && scheme.block_size >= weight.matrix.columns) return stored.as_lookups();
   // ONNX Runtime would merge the DequantizeLinear into a MatMulNBits that rounds the layer's input to 8 bits too.
   const Target& target = editor_.context.target;
-  const bool may_be_merged = !target.is_named || target.runtime == "onnxruntime" || target.id == "onnx";
+  const bool may_be_merged = !target.is_named || target.runtime.starts_with("onnxruntime") || target.id == "onnx";
   stored.as_dequantized(form == WeightForm::dequantized && may_be_merged && weight.is_read_by(Kind::product));
 }
 
