@@ -110,8 +110,8 @@ class Quantizer {
     });
     if (weights_.empty()) {
       fail(Status::model,
-           "the model has no floating weight of a layer or an embedding that is left to quantize. If its weights are "
-           "inputs or are computed, run `suture fix --simplify` first.");
+           "the model has no floating weight of a layer or an embedding that is left to quantize; very small "
+           "ones stay floats. If its weights are inputs or are computed, run `suture fix --simplify` first.");
     }
     const auto is_single = [](const Weight& weight) { return weight.matrix.tensor.dtype() == DType::float32; };
     if (edit_.activations && !std::ranges::all_of(weights_, is_single))

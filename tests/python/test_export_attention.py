@@ -81,6 +81,13 @@ def test_standard_nodes_from_torch_onnx_ops_symbolic():
     assert_matches(exported, lambda x: tuple(function(x)), torch.randn(4, 5))
 
 
+def test_a_symbolic_node_that_pytorch_cannot_compute_is_exported_unverified():
+    model = Calling(lambda x: torch.onnx.ops.symbolic("Celu", (x,), {"alpha": 2.0}, dtype=x.dtype, shape=x.shape) + 1)
+    exported = export(model, (torch.randn(4),), expect=["only zeros for Celu"])
+    assert not exported.verified
+    assert_matches(exported, lambda x: torch.celu(x, 2.0) + 1, torch.randn(4))
+
+
 def test_a_custom_node_from_torch_onnx_ops_symbolic_is_a_placeholder():
     model = Calling(
         lambda x: torch.onnx.ops.symbolic("my::Gate", (x, None, x), {"mode": "soft"}, dtype=x.dtype, shape=x.shape)

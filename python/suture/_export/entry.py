@@ -25,7 +25,7 @@ from suture._export.result import Destination, Exported
 from suture._export.search import Attempt, Search, Strategy
 from suture._export.state import in_mode, in_onnx_export, is_subclass
 from suture._export.subject import Subject, unwrapped
-from suture._export.symbolic import EXPORT_CODE, check_export_code, unused_symbolics
+from suture._export.symbolic import EXPORT_CODE, check_export_code, symbolic_nodes_recorded, unused_symbolics
 from suture._export.verification import Samples, Verifier
 from suture._model import listed
 from suture._paths import native_path
@@ -121,7 +121,12 @@ def export(
             history = History(subject := stack.enter_context(counters_as_buffers(subject)))
             if lost := history.lost_by_any_graph():
                 raise MismatchError(f"{lost} Nothing was written.")
-        has_export_code = check_export_code(subject, conversion["opset"], assumed, warnings)
+        with symbolic_nodes_recorded() as symbolic_nodes:
+            has_export_code = check_export_code(subject, conversion["opset"], assumed, warnings)
+        if verify and symbolic_nodes:
+            verify = False
+            names = ", ".join(sorted(symbolic_nodes))
+            warnings.append(f"Not verified: in PyTorch, torch.onnx.ops.symbolic gives only zeros for {names}.")
         if hasattr(dynamic_shapes, "dynamic_shapes"):
             dynamic_shapes = dynamic_shapes.dynamic_shapes(model, *subject.call.with_leaves({}))
 

@@ -1,9 +1,12 @@
 """What a model tells only torch.onnx.export: `symbolic` functions, and code under `is_in_onnx_export()`."""
 
 import contextlib
+import functools
 import io
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -54,6 +57,23 @@ def check_export_code(subject: Subject, opset: int, assumed: Collection[str], wa
             )
         warnings.append(f"The `symbolic` method of {name} is not used. Its `forward` is, and gives the same results.")
     return differs
+
+
+@contextlib.contextmanager
+def symbolic_nodes_recorded() -> Iterator[set[str]]:
+    """Gives the operators that the live model calls through `torch.onnx.ops.symbolic`, which only returns zeros."""
+    operators: set[str] = set()
+
+    def record(function: Any, inputs: Any, op_type: str, *args: Any, **kwargs: Any) -> Any:
+        if not torch.onnx.is_in_onnx_export():
+            operators.add(op_type)
+        return function(inputs, op_type, *args, **kwargs)
+
+    with contextlib.ExitStack() as stack:
+        if module := sys.modules.get("torch.onnx.ops._symbolic_impl"):
+            for name in ("_symbolic", "_symbolic_multi_out"):
+                stack.enter_context(mock.patch.object(module, name, functools.partial(record, getattr(module, name))))
+        yield operators
 
 
 def unused_symbolics(operators: Collection[str]) -> Iterator[str]:
