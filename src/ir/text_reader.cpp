@@ -193,7 +193,7 @@ class Reader {
     if (in_.take("@")) return AttributeReference{std::string(in_.word("the name of an attribute"))};
     if (in_.at("\"")) return in_.string();
     if (in_.take("<")) {
-      const Tensor large = arbitrary(in_.type(), offset);
+      Tensor large = arbitrary(in_.type(), offset);
       in_.expect(">");
       return large;
     }

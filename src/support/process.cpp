@@ -34,7 +34,7 @@
 #include "support/fail.hpp"
 
 // Boost.Process declares these in its headers, and defines them in a library that suture does not link.
-namespace boost::process::v2 {
+namespace boost::process::inline v2 {
 
 const error_category& error::get_utf8_category() { return system_category(); }
 const error_category& error::get_exit_code_category() { return system_category(); }
@@ -48,7 +48,7 @@ void posix::detail::close_all(const std::vector<int>& /*whitelist*/, error_code&
   ::syscall(close_range_call, STDERR_FILENO + 1, ~0U, 0);
 }
 
-}  // namespace boost::process::v2
+}  // namespace boost::process::inline v2
 
 namespace suture {
 namespace {
@@ -181,7 +181,7 @@ std::optional<std::string> find_program(const std::string& name) {
   const char* listed = std::getenv("PATH");
   std::istringstream folders(listed != nullptr ? listed : "");
   for (std::string folder; std::getline(folders, folder, ':');) {
-    if (const fs::path path = fs::path(folder) / name; is_program(path)) return path;
+    if (const fs::path path = fs::path(folder) / name; is_program(path)) return path.string();
   }
   return std::nullopt;
 }
@@ -189,7 +189,7 @@ std::optional<std::string> find_program(const std::string& name) {
 std::optional<std::string> find_own_program(std::string_view name) {
   // As installed, with the library in lib or in lib/ARCHITECTURE; and as built.
   for (const char* folder : {".", "../bin", "../../bin", ".."}) {
-    if (const fs::path path = home / folder / name; is_program(path)) return path;
+    if (const fs::path path = home / folder / name; is_program(path)) return path.string();
   }
   return std::nullopt;
 }

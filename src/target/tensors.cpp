@@ -27,7 +27,7 @@ bool has_empty_tensor(const Node& node) {
 
 /// A constant can be cast to bool, since there is no other way to write one.
 bool reads_only_constants(const Node& node) {
-  return !(node.is("Cast") && node.output().type.dtype == DType::boolean) &&
+  return (!node.is("Cast") || node.output().type.dtype != DType::boolean) &&
          std::ranges::all_of(operands(node), [](const Value* operand) { return operand->constant() != nullptr; });
 }
 

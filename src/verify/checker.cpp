@@ -215,7 +215,7 @@ std::optional<Failure> Checker::judge(const Sample& sample, const RunResult& got
   for (const OutputPair& output : *outputs) {
     std::optional<std::string> how = comparison.type_difference(output.got, output.expected);
     const bool compares_elements = !is_random_ && (!is_lossy_ || comparison_.has_given_tolerance());
-    if (!how && compares_elements && !(sample.index > 0 && both_overflow(output))) {
+    if (!how && compares_elements && (sample.index == 0 || !both_overflow(output))) {
       how = comparison.difference(output.got, output.expected);
       if (how && !comparison_.has_given_tolerance() && is_rounding(sample, output, comparison)) continue;
     }

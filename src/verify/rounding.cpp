@@ -121,7 +121,8 @@ bool Rounding::is_a_level_off(const OutputPair& output) const {
   std::size_t count = 0;
   for (std::size_t at = 0; at < got.size(); ++at) {
     const double levels = std::abs(got[at] - expected[at]) / step->second;
-    if (!(std::abs(levels - std::round(levels)) < 0.01 && levels < 1.5)) return false;
+    const bool is_within_a_level = std::abs(levels - std::round(levels)) < 0.01 && levels < 1.5;
+    if (!is_within_a_level) return false;
     count += levels > 0.5 ? 1 : 0;
   }
   // Only elements near the middle between two levels may go either way. A wrong rounding mode moves half of all.
