@@ -53,7 +53,7 @@ Diagnostics faults_of_input(const Settings& settings) {
   Report ignored;
   Model input = settings.original != nullptr ? clone(*settings.original) : read_onnx(settings.source, ignored);
   infer_with_placeholders(input, settings);
-  Diagnostics found = validate(input, *settings.for_target);
+  Diagnostics found = validate(input, *settings.for_target, MissingKernels::ignored);
   for (Diagnostic& each : found) each.node = nullptr;
   return found;
 }
@@ -65,8 +65,7 @@ void require_no_new(const Diagnostics& found, Context& context) {
   // Simplifying adds no fault to a branch, but it may reveal one.
   const bool is_rewritten = context.has_run("edit") || context.has_run("rewrite");
   std::erase_if(added, [&](const Diagnostic& each) {
-    return each.code == &fault::missing_kernel ||
-           (each.code == &fault::unknown_rank && context.log.skips(*each.code)) ||
+    return (each.code == &fault::unknown_rank && context.log.skips(*each.code)) ||
            (each.is_conditional() && !is_rewritten);
   });
   blame_rules(added, settings.rules);
@@ -86,9 +85,10 @@ void require_no_new(const Diagnostics& found, Context& context) {
 void run(Model& model, Context& context) {
   // Inference would spread the sizes that a file declares for custom operators, and those may hold for one sample only.
   std::optional<Model> copy = has_placeholders(model) ? std::optional(clone(model)) : std::nullopt;
-  const Diagnostics found = validate(copy ? *copy : model, context.target);
-  if (context.settings.goal == Settings::Goal::preserve) return require_no_new(found, context);
-  require_standard(model, found, context);
+  Model& judged = copy ? *copy : model;
+  if (context.settings.goal == Settings::Goal::preserve)
+    return require_no_new(validate(judged, context.target, MissingKernels::ignored), context);
+  require_standard(model, validate(judged, context.target), context);
 }
 
 const RegisterPass pass{{

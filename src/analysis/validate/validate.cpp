@@ -127,13 +127,17 @@ Diagnostics find_missing_kernels(const Model& model, const Target& target) {
   return found;
 }
 
-Diagnostics validate(Model& model, const Target& target) {
+Diagnostics validate(Model& model, const Target& target, MissingKernels kernels) {
   Diagnostics found = find_malformed_nodes(model);
   // In a PyTorch program, values may be Python numbers and lists, so only lowering can judge the types.
   if (has_pytorch_operators(model)) return found;
   ranges::push_back(found, find_unrunnable_nodes(model, infer_model(model, {InferOptions::Existing::refine})));
   ranges::push_back(found, find_illegal_operators(model));
-  ranges::push_back(found, target.is_named ? find_blockers(model, target) : find_missing_kernels(model, target));
+  if (target.is_named) {
+    ranges::push_back(found, find_blockers(model, target));
+  } else if (kernels == MissingKernels::listed) {
+    ranges::push_back(found, find_missing_kernels(model, target));
+  }
   ranges::push_back(found, find_interface_faults(*model.graph));
   return found;
 }

@@ -23,8 +23,11 @@ struct Diagnostic {
   bool is_conditional() const { return code == &fault::shape_mismatch && node->graph().owner() != nullptr; }
 };
 
+/// Without a named target, a kernel that ONNX Runtime lacks stops no command, and the search for one takes time.
+enum class MissingKernels : std::uint8_t { listed, ignored };
+
 /// The one judge of whether a model is valid and runs in the target. Placeholders are not judged. It refines the types.
-std::vector<Diagnostic> validate(Model& model, const Target& target);
+std::vector<Diagnostic> validate(Model& model, const Target& target, MissingKernels kernels = MissingKernels::listed);
 
 // Parts of `validate`, for callers that need an answer before the model is complete.
 
