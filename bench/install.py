@@ -98,7 +98,7 @@ class Installation:
 def try_bare(folder: Path, options: argparse.Namespace) -> Installation:
     installed = Installation(folder, options.python)
     installed.install(options.wheel)
-    installed.page("docs/installing.md")
+    installed.page("docs/guide/installing.md")
     installed.step(
         "a TorchScript file is refused", "suture", "export", TRACED, "-o", "no.onnx", status=3, says="pip install"
     )
@@ -119,7 +119,7 @@ def try_torch(folder: Path, options: argparse.Namespace) -> Installation:
 def try_git(folder: Path, options: argparse.Namespace) -> Installation:
     installed = Installation(folder, sys.executable, sees_its_packages=True)
     installed.install("--no-build-isolation", f"git+file://{ROOT}")
-    installed.page("docs/installing.md")
+    installed.page("docs/guide/installing.md")
     installed.step("pip uninstall", "pip", "uninstall", "--yes", "suture")
     installed.install(f"git+file://{ROOT}")
     installed.beside_torch()

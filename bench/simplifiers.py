@@ -1,7 +1,7 @@
 """`infer` and `simplify` beside their peers on twelve real files: simplifiers.py [--only REGEX] [--no-peers]
 
-Prints the tables of docs/shapes.md and docs/simplify.md. A value is resolved if each of its sizes is a number or an
-expression over the sizes of the inputs. Nodes are counted in subgraphs too, and without Constant nodes. A peer that
+Prints the tables of docs/guide/optimizing.md. A value is resolved if each of its sizes is a number or an expression
+over the sizes of the inputs. Nodes are counted in subgraphs too, and without Constant nodes. A peer that
 fails, or whose result gives other numbers, has a dash.
 """
 

@@ -1,4 +1,4 @@
-"""Dependencies point one way, as docs/architecture.md draws them."""
+"""Dependencies point one way, as docs/internals/architecture.md draws them."""
 
 import re
 
@@ -7,7 +7,7 @@ from judge import ROOT
 # From the lowest to the highest. A layer may include those before it.
 LAYERS = re.findall(
     r"^\| `(?:src/)?(\w+)[^|]*` \|",
-    (ROOT / "docs" / "architecture.md").read_text().split("## Layout")[1].split("\n## ")[0],
+    (ROOT / "docs/internals/architecture.md").read_text().split("## Layout")[1].split("\n## ")[0],
     re.MULTILINE,
 )
 # The other public headers declare the commands and their options, which the rule drivers are the first to need.

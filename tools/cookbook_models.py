@@ -1,4 +1,4 @@
-"""Writes the small models of docs/cookbook.md, as PyTorch's TorchScript exporter makes them at batch 1."""
+"""Writes the small models of docs/guide/editing.md, as PyTorch's TorchScript exporter makes them at batch 1."""
 
 from pathlib import Path
 

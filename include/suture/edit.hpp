@@ -11,8 +11,8 @@
 #include "suture/options.hpp"
 #include "suture/report.hpp"
 
-// Changes to an ONNX model that need no pattern; docs/edit.md describes each. A node is named by its own name, or by
-// the name of one of its outputs.
+// Changes to an ONNX model that need no pattern; docs/guide/editing.md describes each. A node is named by its own name,
+// or by the name of one of its outputs.
 namespace suture {
 namespace edits {
 

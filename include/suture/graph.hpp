@@ -1,6 +1,6 @@
 #pragma once
 
-// The graph API: models in memory, to walk, edit, rewrite and run. docs/library.md describes it.
+// The graph API: models in memory, to walk, edit, rewrite and run. docs/reference/cpp.md describes it.
 
 #include "suture/graph/errors.hpp"
 #include "suture/graph/handles.hpp"

@@ -1,4 +1,4 @@
-// The format of target files, which docs/targets.md describes.
+// The format of target files, which docs/reference/rules.md describes.
 
 #include "passes/targets/parser.hpp"
 

@@ -11,7 +11,7 @@
 #include "suture/error.hpp"
 #include "suture/report.hpp"
 
-// The faults that ONNX files arrive with. Their names are promised to users; docs/repairs.md describes each.
+// The faults that ONNX files arrive with. Their names are promised to users; docs/guide/repairs.md describes each.
 namespace suture {
 
 class ExampleRecorder;

@@ -5,7 +5,7 @@
 
 #include "ir/model.hpp"
 
-// The one form that every PyTorch reader produces; docs/placeholders.md describes it.
+// The one form that every PyTorch reader produces; docs/reference/operators.md describes it.
 namespace suture {
 
 /// A saved model in placeholder form imports this domain, at the version of the form.

@@ -6,8 +6,8 @@
 
 namespace suture {
 
-/// Reads what `to_text` prints; docs/testing.md describes the form. The text does not hold the elements of large
-/// tensors, so these get arbitrary ones. Throws an Error with line and column.
+/// Reads what `to_text` prints; docs/internals/testing.md describes the form. The text does not hold the elements of
+/// large tensors, so these get arbitrary ones. Throws an Error with line and column.
 Model read_text(std::string_view text, int opset = rule_opset);
 
 // The printer asks these, so that it adds quotes or a dtype only where the reader needs them.

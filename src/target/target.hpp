@@ -64,8 +64,8 @@ struct Objection {
   const Defect* defect = nullptr;
 };
 
-/// What a runtime can run, and what it gets wrong, as a target file states it; docs/targets.md describes each field.
-/// Passes ask this, and know nothing else of any runtime.
+/// What a runtime can run, and what it gets wrong, as a target file states it; docs/reference/rules.md describes each
+/// field. Passes ask this, and know nothing else of any runtime.
 struct Target {
   template <class Entry>
   using ByOperator = std::map<std::string, std::vector<Entry>, std::less<>>;

@@ -299,7 +299,7 @@ RuntimeFault reduce_runtime_fault(const Candidate& candidate, const Tensors& fee
   fault.text = fmt::format(
       "The same model is right in ONNX Runtime, so the fault lies with {}.\n{}\n{}", runtime->title(), fault.text,
       options.mismatch_folder.empty()
-          ? "A target file can have such nodes replaced: see docs/targets.md. To keep the part, "
+          ? "A target file can have such nodes replaced: see docs/guide/targets.md. To keep the part, "
             "pass --save-mismatch FOLDER."
           : save(piece ? piece->model : candidate.model(), piece ? piece->inputs : feed, options, files));
   return fault;

@@ -19,7 +19,7 @@ IDS = np.random.default_rng(0).integers(0, 20, (3, 6))
 @pytest.fixture(scope="module", params=[doc_pages.run_commands, doc_pages.run_python], ids=["commands", "python"])
 def written(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cookbook")
-    request.param(ROOT / "docs" / "cookbook.md", folder)
+    request.param(ROOT / "docs/guide/editing.md", folder)
     return lambda name: Edited(folder / f"{name}.onnx")
 
 

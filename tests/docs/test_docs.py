@@ -8,9 +8,9 @@ import doc_pages
 import judge
 from judge import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Tests of their own run these, on small models in place of those that they download.
-DOWNLOADING = {"cookbook-generation.md", "cookbook-embeddings.md"}
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# Tests of their own run its recipes, on small models in place of those that they download.
+DOWNLOADING = "cookbook.md"
 pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -19,7 +19,7 @@ def test_commands(page, tmp_path):
 
 
 def test_python(page, tmp_path):
-    if page.name not in DOWNLOADING:
+    if page.name != DOWNLOADING:
         doc_pages.run_python(page, tmp_path)
 
 
@@ -37,5 +37,7 @@ def test_targets(page, tmp_path):
 
 
 def test_links(page):
-    for target in re.findall(r"\]\((?!https?:|#)([^)#]+\.\w+)[^)]*\)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", doc_pages.prose(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in doc_pages.anchors(target), f"{path}#{anchor}"

@@ -24,7 +24,7 @@ def test_the_quantized_encoder_scores_as_pytorch_does(tmp_path, monkeypatch):
     transformers.BertTokenizer(vocabulary).save_pretrained(folder)
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "page.py"
-    script.write_text("\n".join(doc_pages.blocks(judge.ROOT / "docs" / "cookbook-embeddings.md", "python")))
+    script.write_text(doc_pages.script_under(judge.ROOT / "docs/guide/cookbook.md", "A quantized sentence encoder"))
     made = runpy.run_path(str(script))
 
     with torch.no_grad():

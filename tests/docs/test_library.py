@@ -1,4 +1,4 @@
-"""Programs outside the checkout build against the installed library: those of docs/library.md, and one of mistakes."""
+"""Programs outside the checkout build against the installed library: those of the docs, and one of mistakes."""
 
 import json
 import os
@@ -17,7 +17,7 @@ import doc_pages
 import judge
 from judge import ROOT
 
-EXAMPLES = doc_pages.blocks(ROOT / "docs" / "library.md", "cpp")
+EXAMPLES = doc_pages.blocks(ROOT / "docs/reference/cpp.md", "cpp")
 
 
 def output_of(*command, **options):

@@ -6,7 +6,7 @@ import pytest
 import judge
 
 FOLDER = judge.ROOT / "fixtures" / "released"
-# What the files must hold between them to be worth keeping: each kind of node in docs/placeholders.md.
+# What the files must hold between them to be worth keeping: each kind of node in docs/reference/operators.md.
 KINDS = """If Loop prim::Constant prim::ListConstruct prim::ListUnpack prim::TupleConstruct prim::TupleUnpack
            prim::DictConstruct prim::CreateObject prim::GetAttr prim::SetAttr python::mul aten::item aten::mul_
            stored::halves"""

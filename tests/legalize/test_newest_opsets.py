@@ -130,4 +130,4 @@ def test_the_docs_name_the_runtime_that_is_linked():
     model.simplify()
     [linked] = set(re.findall(r"/libonnxruntime\.so\.(1\.\d+)", Path("/proc/self/maps").read_text()))
     assert onnxruntime.__version__.startswith(linked + ".")
-    assert f"The linked ONNX Runtime is {linked}," in (judge.ROOT / "docs/opsets.md").read_text()
+    assert f"The linked ONNX Runtime is {linked}," in (judge.ROOT / "docs/reference/opsets.md").read_text()

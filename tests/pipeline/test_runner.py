@@ -35,7 +35,7 @@ def test_the_docs_list_the_passes_of_each_command(command, source, tmp_path):
     done = call(command, model, "-o", tmp_path / "out.onnx", "--print-after", "absent", *flags)
     assert done.returncode == 2 and not (tmp_path / "out.onnx").exists()
     passes = re.search(r"passes of this command are (.*)\.", done.stderr)[1].split(", ")
-    assert f"| `{command}` | {' → '.join(passes)} |" in (ROOT / "docs" / "architecture.md").read_text()
+    assert f"| `{command}` | {' → '.join(passes)} |" in (ROOT / "docs/internals/architecture.md").read_text()
 
 
 def test_an_optional_pass_can_be_skipped(source, tmp_path):

@@ -17,7 +17,7 @@ CASES = ROOT / "fixtures" / "exports"
 
 
 def rules_in_the_docs(word):
-    blocks = (ROOT / "docs" / "rewrite.md").read_text().split("```rules\n")[1:]
+    blocks = (ROOT / "docs/guide/rewriting.md").read_text().split("```rules\n")[1:]
     return next(block.split("```")[0] for block in blocks if word in block.split("```")[0])
 
 

@@ -10,8 +10,28 @@ import judge
 from judge import ROOT
 
 
+def fenced(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return fenced(page.read_text(), language)
+
+
+def script_under(page, *headings):
+    """The Python blocks of these sections, as one script."""
+    sections = dict(section.split("\n", 1) for section in page.read_text().split("\n## "))
+    return "\n".join(block for heading in headings for block in fenced(sections[heading], "python"))
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    """What a link may name after `#`: each heading, as GitHub spells it."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def environment_in(folder):

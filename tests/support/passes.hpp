@@ -7,7 +7,7 @@
 
 #include "pipeline/runner.hpp"
 
-// Tests of single passes: graph text in, graph text out. docs/testing.md has examples.
+// Tests of single passes: graph text in, graph text out. docs/internals/testing.md has examples.
 namespace suture::test {
 
 /// Text that does not start with `graph(` is only the nodes. It gets `inputs` and `weights`, and `return y` if it has

@@ -1,4 +1,4 @@
-// The JSON that the commands give. Its fields are promised to users; docs/inspecting.md lists them.
+// The JSON that the commands give. Its fields are promised to users; docs/reference/command-line.md lists them.
 
 #include <nlohmann/json.hpp>
 

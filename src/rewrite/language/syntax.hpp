@@ -9,7 +9,7 @@
 #include "rewrite/builder/promotion.hpp"
 #include "rewrite/builder/val.hpp"
 
-// The rule language as a tree; docs/rules.md describes it.
+// The rule language as a tree; docs/reference/rules.md describes it.
 namespace suture::language {
 
 struct Function;
