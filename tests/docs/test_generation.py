@@ -45,8 +45,7 @@ def test_the_recipes_generate_what_pytorch_does(tmp_path, monkeypatch):
         file.writeframes((8000 * np.sin(np.arange(16000) ** 1.2)).astype(np.int16).tobytes())
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "page.py"
-    page = judge.ROOT / "docs/guide/cookbook.md"
-    script.write_text(doc_pages.script_under(page, "Generating text", "A chat model", "Whisper"))
+    script.write_text(doc_pages.script_under(judge.ROOT / "docs/guide/cookbook.md", "Generating text"))
     with torch.no_grad():
         made = runpy.run_path(str(script))
 

@@ -18,10 +18,10 @@ def blocks(page, language):
     return fenced(page.read_text(), language)
 
 
-def script_under(page, *headings):
-    """The Python blocks of these sections, as one script."""
-    sections = dict(section.split("\n", 1) for section in page.read_text().split("\n## "))
-    return "\n".join(block for heading in headings for block in fenced(sections[heading], "python"))
+def script_under(page, heading):
+    """The Python blocks of one section, as a script."""
+    section = page.read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return "\n".join(fenced(section, "python"))
 
 
 def prose(page):

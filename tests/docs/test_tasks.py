@@ -1,4 +1,4 @@
-"""What the cookbook's examples write gives the right numbers."""
+"""What the examples of the guides to editing and rewriting write gives the right numbers."""
 
 import numpy as np
 import pytest
@@ -18,9 +18,12 @@ IDS = np.random.default_rng(0).integers(0, 20, (3, 6))
 
 @pytest.fixture(scope="module", params=[doc_pages.run_commands, doc_pages.run_python], ids=["commands", "python"])
 def written(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cookbook")
-    request.param(ROOT / "docs/guide/editing.md", folder)
-    return lambda name: Edited(folder / f"{name}.onnx")
+    files = {}
+    for page in ("editing", "rewriting"):
+        folder = tmp_path_factory.mktemp(page)
+        request.param(ROOT / "docs" / "guide" / f"{page}.md", folder)
+        files |= {path.stem: path for path in folder.glob("*.onnx")}
+    return lambda name: Edited(files[name])
 
 
 def softmax(x):
