@@ -124,7 +124,7 @@ OldShapes shapes_of_first_inputs(const Graph& graph) {
 /// Whether the node has a constant that an exporter may have computed from a size of its first input that has changed.
 bool keeps_old_size(const Node& node, const Shape& old) {
   const std::optional<Shape>& now = node.input(0)->type.shape;
-  if (!now || now->size() != old.size() || node.signature().family != Signature::Family::onnx) return false;
+  if (!now || now->size() != old.size() || !node.is_standard()) return false;
   // A pooling window over the whole input is what adaptive pooling becomes.
   const auto* window = has_trait(node, trait::linear_layer) ? nullptr : node.attribute<Ints>("kernel_shape");
   const Value* list = node.is("Slice")                      ? node.input(2)

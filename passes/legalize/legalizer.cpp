@@ -28,9 +28,7 @@ constexpr std::size_t max_trial_depth = 12;
 constexpr std::int64_t base_fuel = 256;
 constexpr std::int64_t fuel_per_node = 32;
 
-bool is_standard(const Node& node) {
-  return node.signature().family == Signature::Family::onnx && node.signature().domain.empty();
-}
+bool is_in_default_domain(const Node& node) { return node.is_standard() && node.signature().domain.empty(); }
 
 /// ONNX's checker fails on a MeanVarianceNormalization that leaves its axes at their default.
 void set_default_axes(Node& node) {
@@ -150,13 +148,13 @@ void Legalizer::inline_changing_functions(Model& model) {
     const bool may_be_illegal = !target_->local_functions || target_->objection_to(node) ||
                                 target_->limits.contains(name) || target_->defects.contains(name);
     if (target_->is_named && may_be_illegal) return true;
-    return is_standard(node) && (node.signature().since_version > opset_ || !versions_.only_relabels(node));
+    return is_in_default_domain(node) && (node.signature().since_version > opset_ || !versions_.only_relabels(node));
   };
   inline_functions_holding(model, changes, context_->report);
   if (model.functions.size() < count) infer_model(model, {.existing = InferOptions::Existing::refine});
   for (const Function& function : model.functions) {
     walk(*function.body, [&](Node& node) {
-      if (is_standard(node)) versions_.relabel(node);
+      if (is_in_default_domain(node)) versions_.relabel(node);
     });
   }
 }
@@ -196,10 +194,10 @@ std::string_view Legalizer::fault_of(const Node& node, const Signature& original
 }
 
 bool Legalizer::convert(Node& node) {
-  if (!is_standard(node) && !target_->is_named) return false;
+  if (!is_in_default_domain(node) && !target_->is_named) return false;
   const Signature& original = node.signature();
   set_default_axes(node);
-  if ((!is_standard(node) || versions_.relabel(node)) && is_legal(node)) return false;
+  if ((!is_in_default_domain(node) || versions_.relabel(node)) && is_legal(node)) return false;
   ExampleRecorder* examples = context_->log.examples();
   const RecordedExample example(examples, examples != nullptr ? fault_of(node, original) : "", node);
   Builder builder(node, {.lowerings = &equivalences(),
@@ -211,7 +209,7 @@ bool Legalizer::convert(Node& node) {
   const std::vector<Value*> inputs(node.inputs().begin(), node.inputs().end());
   bool is_changed = false;
   try {
-    if (const Results replacement = is_standard(node) ? versions_.convert(node) : edited();
+    if (const Results replacement = is_in_default_domain(node) ? versions_.convert(node) : edited();
         !replacement.values.empty()) {
       replace(node, values_for(node, replacement.values));
     } else if (!is_legal(node)) {
@@ -240,7 +238,7 @@ const RuleSet& Legalizer::equivalences() {
 /// Before the rules are tried, only a wider dtype of the same kind will do.
 bool Legalizer::cast_to_suit(Node& node, bool is_last_resort) {
   const Bindings bindings = bindings_of(node);
-  if (!is_standard(node) || target_->accepts(node, bindings)) return false;
+  if (!is_in_default_domain(node) || target_->accepts(node, bindings)) return false;
   // The float32 kernel is faster than an exact form in other operators.
   const bool is_float64 = std::ranges::count(bindings, DType::float64, &Binding::dtype) > 0;
   if (context_->assumes("float32_is_enough") && (is_last_resort || is_float64))

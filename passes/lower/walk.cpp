@@ -117,7 +117,7 @@ void Walk::run_nodes(const Graph& graph) {
   for (const Node& node : graph) {
     builder_->node_name = node.name;
     builder_->origin = node.origin;
-    if (node.signature().family != Signature::Family::onnx) {
+    if (!node.is_standard()) {
       builder_->origin =
           std::make_shared<const Origin>(Origin{node.origin ? node.origin->source : "", node.signature().name});
     }
@@ -147,14 +147,14 @@ Objects Walk::run_node(const Node& node) {
   if (node.is("Loop")) return run_loop(*this, node);
   if (std::optional<Objects> results = run_container_operator(*this, node)) return std::move(*results);
   const bool has_rules = !builder_->context().lowerings->rooted_at(node.signature().name).empty();
-  if (node.signature().family != Signature::Family::onnx && (target == nullptr || !target->has_vendor_operator(node))) {
+  if (!node.is_standard() && (target == nullptr || !target->has_vendor_operator(node))) {
     if (!has_rules) decline_if_lost(node);
     if (has_rules || is_torch_domain(node.signature().domain)) return run_operator(*this, node);
     if (source_->function_called_by(node) == nullptr) decline(std::string(no_rule));
   }
 
   Node& copy = copy_node(node, [&](Object& operand) -> Value& { return as_onnx_value(heap, operand); });
-  if (node.signature().family == Signature::Family::onnx) {
+  if (node.is_standard()) {
     for (Value* output : copy.outputs()) output->type = {};
     // A contradiction is left for the repairs, or for the check that follows them.
     infer_node(copy);

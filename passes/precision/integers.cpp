@@ -164,8 +164,8 @@ void apply(const Editor& editor, const edits::NarrowInt64& edit) {
   walk(graph, [&](const Node& node) {
     for (const Value* output : node.outputs()) bounds.learn(*output);
     const auto is_plain = [](const Value* value) { return value == nullptr || value->type.is_tensor(); };
-    const bool is_candidate = node.signature().family == Signature::Family::onnx && node.subgraphs().empty() &&
-                              !reads_sizes(node) && std::ranges::all_of(node.inputs(), is_plain) &&
+    const bool is_candidate = node.is_standard() && node.subgraphs().empty() && !reads_sizes(node) &&
+                              std::ranges::all_of(node.inputs(), is_plain) &&
                               std::ranges::all_of(node.outputs(), is_plain) &&
                               recast.can_convert(node, editor.context.target);
     if (!is_candidate) return;

@@ -103,7 +103,7 @@ void infer_again(Node& node) {
 /// One walk, since each repair changes the types that the next one sees.
 void repair_in_order(Graph& graph, DtypeRepair& dtypes, FaultLog& log) {
   for (Node& node : graph) {
-    if (node.signature().family != Signature::Family::onnx) continue;
+    if (!node.is_standard()) continue;
     if (has_converted_scales(node)) restore_scales(node, log);
     dtypes.repair_inputs(node);
     if (has_channel_slopes(node)) align_slopes(node, log);

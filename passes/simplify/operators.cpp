@@ -10,8 +10,8 @@
 namespace suture::simplification {
 
 bool is_plain_computation(const Node& node) {
-  return node.signature().family == Signature::Family::onnx && node.subgraphs().empty() && !is_random(node) &&
-         !node.is("QuantizeLinear") && !node.is("DequantizeLinear");
+  return node.is_standard() && node.subgraphs().empty() && !is_random(node) && !node.is("QuantizeLinear") &&
+         !node.is("DequantizeLinear");
 }
 
 bool have_same_shape(const Value& a, const Value& b) { return a.type.shape && a.type.shape == b.type.shape; }

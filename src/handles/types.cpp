@@ -13,8 +13,6 @@
 namespace suture::graph::detail {
 namespace {
 
-bool is_standard(const ir::Node& node) { return node.signature().family == Signature::Family::onnx; }
-
 void forget_false_declarations(ir::Graph& graph) {
   for (std::size_t index = 0; index < graph.outputs().size(); ++index) {
     ir::Type& declared = graph.output_slot(index).declared;
@@ -83,7 +81,7 @@ void Types::infer_all() {
   // What a function declares of its values may have been true only before the edit.
   for (const ir::Graph* body : std::exchange(stale_bodies_, {})) {
     ir::walk(*body, [](const ir::Node& node) {
-      if (!is_standard(node)) return;
+      if (!node.is_standard()) return;
       for (ir::Value* output : node.outputs()) output->type = {};
     });
   }
@@ -124,8 +122,8 @@ void Types::refresh(ir::Node& node) {
   for (ir::Node* each : needed) {
     stale_.erase(each);
     // Only the inference of a whole model enters functions, and distrusts what subgraphs held before.
-    if (!each->subgraphs().empty() || (!is_standard(*each) && model_->function_called_by(*each))) return infer_all();
-    if (!is_standard(*each)) continue;
+    if (!each->subgraphs().empty() || (!each->is_standard() && model_->function_called_by(*each))) return infer_all();
+    if (!each->is_standard()) continue;
     for (ir::Value* output : each->outputs()) output->type = {};
     if (!signature_mismatch(*each, each->signature())) infer_node(*each);
   }

@@ -64,7 +64,7 @@ void Value::set_type(const Type& type) const {
   ir::Value& value = state[*this];
   const ir::Type declared = detail::to_ir(type);
   const ir::Node* producer = value.producer();
-  const bool is_custom = producer != nullptr && producer->signature().family != Signature::Family::onnx;
+  const bool is_custom = producer != nullptr && !producer->is_standard();
   if (value.initializer() != nullptr && contradicts(declared, value.initializer()->type()))
     fail(Status::usage, "{} holds a {}; give it other elements first", value.name, value.initializer()->type());
   if (is_custom || value.is_graph_input()) {

@@ -101,6 +101,8 @@ class Node {
   void set_signature(const Signature& signature) { signature_ = &signature; }
   /// By the name that rules use: `Conv`, `aten::add`.
   bool is(std::string_view op) const { return signature_->name == op; }
+  /// Whether the ONNX standard defines its operator.
+  bool is_standard() const { return signature_->family == Signature::Family::onnx; }
 
   /// Null stands for an absent input.
   std::span<Value* const> inputs() const { return inputs_; }

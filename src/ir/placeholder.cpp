@@ -37,7 +37,7 @@ bool draws_itself(const Node& node) {
 }  // namespace
 
 bool is_placeholder(const Model& model, const Node& node) {
-  return node.signature().family != Signature::Family::onnx && model.function_called_by(node) == nullptr;
+  return !node.is_standard() && model.function_called_by(node) == nullptr;
 }
 
 bool has_placeholders(const Model& model) {

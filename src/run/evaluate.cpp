@@ -120,7 +120,7 @@ class Evaluator {
     const auto is_computable = [&](const Value* value) { return value->producer() != nullptr || is_known(value); };
     cone_ = upstream(values, [&](const Value& value) { return !is_known(&value); });
     for (const Node* node : cone_) {
-      if (node->signature().family != Signature::Family::onnx || is_random(*node)) return false;
+      if (!node->is_standard() || is_random(*node)) return false;
       for (const Value* operand : operands(*node)) {
         if (!is_computable(operand)) return false;
         ++readers_[operand];

@@ -22,8 +22,6 @@ bool is_allowed(const std::vector<Item>& allowed, const Item& item) {
   return allowed.empty() || std::ranges::count(allowed, item) > 0;
 }
 
-bool is_standard(const Node& node) { return node.signature().family == Signature::Family::onnx; }
-
 Bindings widened(Bindings bindings, DType narrow) {
   for (Binding& binding : bindings) {
     if (binding.dtype == narrow) binding.dtype = DType::float32;
@@ -39,7 +37,7 @@ bool holds_indices(const Binding& binding) {
 
 /// The dtype of the first argument for which ONNX admits several. Undefined if that is not known.
 DType data_dtype(const Node& node, const Bindings& bindings) {
-  if (!is_standard(node)) return node.input(0) != nullptr ? node.input(0)->type.dtype : DType::undefined;
+  if (!node.is_standard()) return node.input(0) != nullptr ? node.input(0)->type.dtype : DType::undefined;
   const auto is_open = [](const Binding& each) { return each.parameter->dtypes.size() > 1; };
   const auto data = std::ranges::find_if(bindings, is_open);
   return data != bindings.end() ? data->dtype : DType::undefined;
@@ -57,7 +55,7 @@ bool takes(const Kernel& kernel, const Node& node, const Bindings& bindings) {
 
 bool has_kernel(const Target& target, const Node& node, const Bindings& bindings) {
   const auto listed = target.kernels.find(node.signature().name);
-  if (listed == target.kernels.end()) return target.has_other_operators && is_standard(node);
+  if (listed == target.kernels.end()) return target.has_other_operators && node.is_standard();
   return std::ranges::any_of(listed->second, [&](const Kernel& kernel) { return takes(kernel, node, bindings); });
 }
 
@@ -96,7 +94,7 @@ bool runs(const Target& target, const Node& node, const Bindings& bindings) {
     });
   }
   // A vendor's operator has no bindings, and its kernels go by the dtype of its first input.
-  if (!is_standard(node)) {
+  if (!node.is_standard()) {
     const auto takes_float32 = [](const Kernel& kernel) { return is_allowed(kernel.dtypes, DType::float32); };
     return target.widens_float16 && data_dtype(node, bindings) == DType::float16 &&
            std::ranges::any_of(entries_for(target.kernels, node), takes_float32);
@@ -182,27 +180,27 @@ bool Target::has_operator(std::string_view operator_name) const {
 }
 
 bool Target::has_vendor_operator(const Node& node) const {
-  return !is_standard(node) && !entries_for(kernels, node).empty();
+  return !node.is_standard() && !entries_for(kernels, node).empty();
 }
 
 bool Target::accepts(const Node& node, const Bindings& given) const {
   if (!schema_admits(given) || is_mixed(given)) return false;
   if (becomes_arithmetic(node, *this)) return true;
   const Bindings bindings = with_stand_ins(node, given, *this);
-  if (reference != nullptr && is_standard(node) && !reference->accepts(node, bindings)) return false;
+  if (reference != nullptr && node.is_standard() && !reference->accepts(node, bindings)) return false;
   // CPUs have hardly any bfloat16 kernels, so without a named target such a model is taken to be for another device.
   return runs(*this, node, bindings) || (!is_named && runs(*this, node, widened(bindings, DType::bfloat16)));
 }
 
 std::optional<std::string> Target::missing_kernel(const Node& node) const {
-  if (!is_standard(node) || !node.signature().domain.empty()) return std::nullopt;
+  if (!node.is_standard() || !node.signature().domain.empty()) return std::nullopt;
   const Bindings bindings = with_stand_ins(node, bindings_of(node), *this);
   return becomes_arithmetic(node, *this) || runs(*this, node, bindings) ? std::nullopt
                                                                         : std::optional(describe(node, bindings));
 }
 
 std::optional<Objection> Target::objection_to(const Node& node) const {
-  if (node.is("Constant") || (!is_standard(node) && !has_vendor_operator(node))) return std::nullopt;
+  if (node.is("Constant") || (!node.is_standard() && !has_vendor_operator(node))) return std::nullopt;
   const std::string& op = node.signature().name;
   // A pattern comes first, since it may bring the replacement that its author chose.
   if (const Defect* defect = find_defect(*this, node, false)) {

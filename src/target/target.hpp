@@ -110,7 +110,7 @@ struct Target {
   ByOperator<Defect> defects;
   /// Equivalences of its own.
   std::shared_ptr<const RuleSet> rules;
-  /// The runtime in which results are verified, and which must therefore have the listed kernels too. May be null.
+  /// The linked ONNX Runtime, in which the standard nodes of a result must load too. Null for the default target.
   const Target* reference = nullptr;
 
   bool has_dtype(DType dtype) const;

@@ -58,8 +58,7 @@ DType Target::stand_in(DType dtype) const {
 }
 
 bool takes_stand_in(const Node& node, const Parameter* parameter, DType held) {
-  if (node.signature().family != Signature::Family::onnx || node.is("BitCast") || !node.subgraphs().empty())
-    return false;
+  if (!node.is_standard() || node.is("BitCast") || !node.subgraphs().empty()) return false;
   if (has_trait(node, trait::quantized) && !is_floating(held)) return false;
   return parameter == nullptr || std::ranges::binary_search(parameter->dtypes, held);
 }
@@ -78,8 +77,7 @@ bool becomes_arithmetic(const Node& node, const Target& target) {
 }
 
 bool needs_stand_in(const Node& node, const Target& target) {
-  if (node.signature().family != Signature::Family::onnx || node.is("Cast") || has_trait(node, trait::reads_shape))
-    return false;
+  if (!node.is_standard() || node.is("Cast") || has_trait(node, trait::reads_shape)) return false;
   const Bindings own = bindings_of(node);
   return becomes_arithmetic(node, target) ||
          !std::ranges::equal(own, with_stand_ins(node, own, target), {}, &Binding::dtype, &Binding::dtype);

@@ -50,7 +50,7 @@ std::optional<Choice> through_count(Node& node, const Trace& trace) {
   const bool reads_count =
       std::ranges::any_of(node.inputs(), [&](const Value* input) { return input && trace.counts_batch(*input); });
   if (reads_batch ? !has_trait(node, trait::reads_shape) : !reads_count) return std::nullopt;
-  if (node.signature().family != Signature::Family::onnx || is_random(node) || infer_node(node)) return std::nullopt;
+  if (!node.is_standard() || is_random(node) || infer_node(node)) return std::nullopt;
   Choice choice;
   for (Value* output : node.outputs()) {
     const Type& old = trace.old_type(*output);

@@ -92,7 +92,7 @@ void supply_partners(Choice& choice, Node& node, const Trace& trace, std::size_t
 void infer_with(const Editor& editor, Node& node, std::vector<Value*> inputs) {
   const std::vector<Value*> own(node.inputs().begin(), node.inputs().end());
   node.set_inputs(std::move(inputs));
-  const bool is_known = node.signature().family == Signature::Family::onnx || infer_by_lowering(node, editor.options);
+  const bool is_known = node.is_standard() || infer_by_lowering(node, editor.options);
   const std::optional<std::string> contradiction = infer_node(node);
   node.set_inputs(own);
   if (!is_known)
@@ -159,7 +159,7 @@ Choices through_node(const Editor& editor, Node& node, const Trace& trace) {
     if (trace.layout(node.input(index)) != nullptr) source = index;
   }
   if (has_trait(node, trait::reads_shape) || (node.is("CastLike") && source != 0)) source.reset();
-  if (!source && node.signature().family != Signature::Family::onnx) return {Choice{}};
+  if (!source && !node.is_standard()) return {Choice{}};
   if (source == 0 && has_trait(node, trait::reshapes)) return through_reshape(node, trace);
   if (auto choices = through_sized(node, trace)) return *std::move(choices);
   if (auto choices = through_indexed(node, trace)) return *std::move(choices);

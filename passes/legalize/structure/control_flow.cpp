@@ -209,7 +209,7 @@ class Inliner {
 
   void copy(Node& node, Val live) {
     if (++node_count_ > max_nodes) decline(fmt::format("it would become more than {} nodes", max_nodes));
-    if (node.signature().family != Signature::Family::onnx || node.attribute("seed") != nullptr)
+    if (!node.is_standard() || node.attribute("seed") != nullptr)
       decline(fmt::format("the {} in it cannot be copied", node.signature().name));
     if (!live.is_none() && !node.subgraphs().empty()) return inline_nested(node, live);
     Node& added = clone_before(Builder::current().position(), node, copies_);

@@ -67,8 +67,7 @@ std::optional<Ints> stated_axes(const Call& call) {
 
 std::size_t replace_each(Graph& graph, const Rule& rule, Context& context) {
   return std::ranges::count_if(all_nodes(graph), [&](Node* node) {
-    const bool is_standard = node->signature().family == Signature::Family::onnx;
-    return is_standard && rule.is_for(node->signature()) && !is_gone(*node) && replace(*node, rule, context);
+    return node->is_standard() && rule.is_for(node->signature()) && !is_gone(*node) && replace(*node, rule, context);
   });
 }
 

@@ -122,7 +122,7 @@ class Selection {
   }
 
   void visit(Node& node) {
-    if (node.signature().family != Signature::Family::onnx || !node.subgraphs().empty()) give_up();
+    if (!node.is_standard() || !node.subgraphs().empty()) give_up();
     Builder& builder = Builder::current();
     builder.move_to(node);
     builder.origin = node.origin;

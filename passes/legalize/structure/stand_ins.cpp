@@ -156,7 +156,7 @@ class Replacer {
     recast.convert = [&](const Value& value) { return converted(value, held); };
     bool computes = false;
     for (const Node* node : all_nodes(graph)) {
-      if (node->signature().family != Signature::Family::onnx || !takes_stand_in(*node, nullptr, held)) continue;
+      if (!node->is_standard() || !takes_stand_in(*node, nullptr, held)) continue;
       recast.nodes.insert(node);
       computes |= has_work(*node) && !node->outputs().empty() && node->output().type.dtype == dtype;
     }

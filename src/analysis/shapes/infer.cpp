@@ -93,7 +93,7 @@ std::vector<Type> Walker::infer(Graph& graph, std::vector<Type> inputs) {
 }
 
 void Walker::visit(Node& node) {
-  const bool is_standard = node.signature().family == Signature::Family::onnx;
+  const bool is_standard = node.is_standard();
   const Function* function = is_standard ? nullptr : function_called_by(node);
   if (!is_standard && !function) return visit_unknown(node);
   std::vector<Type> results = function ? results_of_call(node, *function) : results_of(node);
@@ -152,7 +152,7 @@ std::vector<Type> Walker::results_of_call(Node& call, const Function& function) 
 }  // namespace inference
 
 std::optional<std::string> infer_node(Node& node) {
-  if (node.signature().family != Signature::Family::onnx) return std::nullopt;
+  if (!node.is_standard()) return std::nullopt;
   inference::Walker walker(nullptr, {.existing = InferOptions::Existing::refine});
   std::vector<Type> results = walker.results_of(node);
   for (std::size_t index = 0; index < results.size(); ++index) node.output(index).type = std::move(results[index]);

@@ -17,8 +17,6 @@ namespace {
 
 using Diagnostics = std::vector<Diagnostic>;
 
-bool is_standard(const Node& node) { return node.signature().family == Signature::Family::onnx; }
-
 Diagnostic at(const Node& node, const FaultKind& code, std::string text, std::string_view next_step = "") {
   return {&code, &node, place_of(node), std::move(text), std::string(next_step)};
 }
@@ -26,7 +24,7 @@ Diagnostic at(const Node& node, const FaultKind& code, std::string text, std::st
 Diagnostics find_illegal_operators(const Model& model) {
   Diagnostics found;
   walk(*model.graph, [&](const Node& node) {
-    if (!is_standard(node)) return;
+    if (!node.is_standard()) return;
     const Signature& signature = node.signature();
     if (signature.deprecated) {
       found.push_back(at(node, fault::removed_operator,
@@ -70,7 +68,7 @@ std::optional<std::string> call_mismatch(const Node& call, const Graph& body) {
   if (call.inputs().size() > body.inputs().size()) return "has more inputs than its function";
   if (call.outputs().size() > body.outputs().size()) return "has more outputs than its function";
   const auto is_required = [](const Use& use) {
-    const Parameter* parameter = is_standard(*use.user) ? use.user->signature().input_at(use.index) : nullptr;
+    const Parameter* parameter = use.user->is_standard() ? use.user->signature().input_at(use.index) : nullptr;
     return use.user->is_exit() || (parameter != nullptr && !parameter->optional);
   };
   for (std::size_t index = 0; const Value* input : body.inputs()) {
@@ -87,7 +85,7 @@ Diagnostics find_malformed_nodes(const Model& model) {
   for (const Graph* body : bodies_of(model)) {
     walk(*body, [&](const Node& node) {
       const Function* function = model.function_called_by(node);
-      if ((!function && !is_standard(node)) || node.signature().deprecated) return;
+      if ((!function && !node.is_standard()) || node.signature().deprecated) return;
       if (const auto problem =
               function ? call_mismatch(node, *function->body) : signature_mismatch(node, node.signature()))
         found.push_back(
@@ -102,13 +100,13 @@ Diagnostics find_unrunnable_nodes(const Model& model, const std::vector<Contradi
   for (const auto& [node, message] : contradictions) contradicted.emplace(node, message);
   Diagnostics found;
   walk(*model.graph, [&](const Node& node) {
-    const Bindings bindings = is_standard(node) ? bindings_of(node) : Bindings();
+    const Bindings bindings = node.is_standard() ? bindings_of(node) : Bindings();
     if (const auto entry = contradicted.find(&node); entry != contradicted.end() && !is_mixed(bindings)) {
       found.push_back(at(node, fault::shape_mismatch, entry->second,
                          "It cannot run; check the sizes of the model's inputs, or export it again."));
     } else if (is_mixed(bindings)) {
       found.push_back(at(node, fault::mixed_dtypes, "there is no " + describe(node, bindings)));
-    } else if (auto fault = is_standard(node) ? invalid_argument(node) : std::nullopt) {
+    } else if (auto fault = node.is_standard() ? invalid_argument(node) : std::nullopt) {
       found.push_back(at(node, fault::invalid_argument, *std::move(fault),
                          "It cannot run; correct it with `suture edit`, or export the model again."));
     }

@@ -170,7 +170,7 @@ class GraphDecoder {
       *carried.mutable_device_configurations() = proto.device_configurations();
       annotations.other_fields = carried.SerializeAsString();
     }
-    if (node.signature().family != Signature::Family::onnx) node.origin = take_origin(annotations);
+    if (!node.is_standard()) node.origin = take_origin(annotations);
     node.annotations = shared(std::move(annotations));
   }
 

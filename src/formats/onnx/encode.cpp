@@ -264,7 +264,7 @@ class Encoder {
   }
 
   void source_line(const Node& node) {
-    if (node.signature().family == Signature::Family::onnx || !node.origin || node.origin->source.empty()) return;
+    if (node.is_standard() || !node.origin || node.origin->source.empty()) return;
     const std::string_view source = node.origin->source;
     values_.property(NodeProto::kMetadataPropsFieldNumber, "suture.source", source.substr(source.rfind('/') + 1));
   }

@@ -156,8 +156,8 @@ class DotWriter {
       }
       boxes_ += "}\n";
     }
-    const bool is_placeholder = node.signature().family != Signature::Family::onnx &&
-                                (style_->model == nullptr || style_->model->function_called_by(node) == nullptr);
+    const bool is_placeholder =
+        !node.is_standard() && (style_->model == nullptr || style_->model->function_called_by(node) == nullptr);
     const std::size_t box =
         add_box(label_of(node, is_placeholder), fmt::format("{}{}", is_placeholder ? placeholder_look : "",
                                                             &node == style_->highlighted ? highlighted_look : ""));

@@ -79,7 +79,7 @@ Val Val::record(std::string tag, Vals parts) {
 Val Val::of(Value* value) {
   if (value == nullptr) return {};
   const Node* producer = value->producer();
-  if (producer != nullptr && producer->signature().family != Signature::Family::onnx) {
+  if (producer != nullptr && !producer->is_standard()) {
     if (producer->is("prim::Constant")) return python_constant(*producer);
     if (producer->is("prim::ListConstruct")) {
       Vals items;

@@ -26,8 +26,8 @@ bool follows_from_constants(Value& value) {
     const Node* node = each.producer();
     is_cheap &= !each.type.shape || element_count(*each.type.shape).constant() <= max_elements;
     if (each.constant() != nullptr) return std::vector<Value*>();
-    is_cheap = is_cheap && node != nullptr && ++node_count <= max_nodes &&
-               node->signature().family == Signature::Family::onnx && node->subgraphs().empty() && !is_random(*node);
+    is_cheap = is_cheap && node != nullptr && ++node_count <= max_nodes && node->is_standard() &&
+               node->subgraphs().empty() && !is_random(*node);
     return is_cheap ? operands(*node) : std::vector<Value*>();
   });
   return is_cheap;

@@ -202,7 +202,7 @@ void Target::admit(std::span<Node* const> matched, std::size_t root_count, const
     }
   }
   const auto require_script = [](const Node& node) {
-    if (node.signature().family == Signature::Family::onnx)
+    if (node.is_standard())
       decline(fmt::format("it needs ONNX's {}, which TorchScript does not have", node.signature().name));
   };
   for (const Node* node = matched.front()->previous(); node != before; node = node->previous()) {
