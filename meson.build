@@ -1,7 +1,7 @@
 project(
   'suture',
   'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   meson_version: '>=1.10',
   default_options: [
     'cpp_std=c++20',
@@ -22,21 +22,25 @@ embed = files('tools/embed.py')
 
 # Aggregates here have defaults for the members that an initializer leaves out.
 add_project_arguments('-Wno-missing-field-initializers', language: 'cpp')
-# GCC reports these falsely for temporaries in `?:`, and for std::optional and std::variant.
-add_project_arguments(cpp.get_supported_arguments('-Wno-dangling-pointer', '-Wno-maybe-uninitialized'), language: 'cpp')
 # The code is position-independent for the library's sake; without this, calls within one file could not be inlined.
 add_project_arguments('-fno-semantic-interposition', '-fvisibility-inlines-hidden', language: 'cpp')
 includes = include_directories('include', 'src', '.')
+# A precompiled header then holds the templates that it uses, and can come from the compiler cache.
+add_project_arguments('-fpch-instantiate-templates', '-Xclang', '-fno-pch-timestamp', language: 'cpp')
+precompiled = meson.project_source_root() / 'tools/precompiled'
 
+system = [dependency('dl'), dependency('threads')]
 fmt = dependency('fmt', include_type: 'system')
 json = dependency('nlohmann_json', include_type: 'system')
 zip = dependency('libzip', include_type: 'system')
 mimalloc = dependency('mimalloc', include_type: 'system')
 cli11 = dependency('CLI11', include_type: 'system')
-onnx = dependency('ONNX', method: 'cmake', modules: ['ONNX::onnx', 'ONNX::onnx_proto'], include_type: 'system')
-# ONNX's headers call into protobuf and Abseil, which its package does not put on the link line.
+# ONNX's headers call into protobuf and Abseil.
 protobuf = dependency('protobuf', include_type: 'system').partial_dependency(link_args: true)
-onnx = declare_dependency(dependencies: [onnx, protobuf])
+onnx = declare_dependency(
+  compile_args: ['-DONNX_ML=1', '-DONNX_NAMESPACE=onnx'],
+  dependencies: [cpp.find_library('onnx'), cpp.find_library('onnx_proto'), protobuf],
+)
 cpp.has_header('boost/version.hpp', required: true)
 cpp.has_header('range/v3/version.hpp', required: true)
 
@@ -47,25 +51,26 @@ find_sources = [find_program('sh'), '-c', 'find "$@" -name "*.cpp" | LC_ALL=C so
 less_optimized = get_option('optimization') == '0' ? [] : ['optimization=1']
 version_argument = '-DSUTURE_VERSION="@0@"'.format(meson.project_version())
 
-layers = {}
 subdir('src')
 subdir('passes')
 
 # Linked whole, because passes and files of rules register themselves and nothing else refers to them.
-suture = declare_dependency(link_whole: layers.values(), include_directories: includes, dependencies: [fmt, onnx, zip])
+suture = declare_dependency(link_whole: [numeric, core, passes], include_directories: includes, dependencies: [fmt, onnx, zip, system])
 
 program = executable(
   'suture',
   run_command(find_sources, 'src/cli', check: true).stdout().split(),
   cpp_args: version_argument,
+  cpp_pch: precompiled / 'core.hpp',
   dependencies: [suture, cli11, json, mimalloc],
   install: true,
 )
 torch_helper = executable(
   'suture-torch',
   'src/torchscript/libtorch/main.cpp',
+  override_options: less_optimized,
   include_directories: includes,
-  link_with: [torch_verbs] + layers.values(),
+  link_with: [torch_verbs, core],
   dependencies: [fmt, onnx, zip, cpp.find_library('torch_cpu'), cpp.find_library('c10')],
   install: true,
 )

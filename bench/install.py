@@ -1,10 +1,9 @@
 """Install the package as users do, and try it outside the checkout.
 
-Each setting is a fresh virtual environment:
+Each setting is a fresh virtual environment, with torch, onnx and onnxruntime from PyPI:
 
-  bare    the wheel, with no PyTorch
-  torch   the wheel, beside another PyTorch release and pip's onnx and onnxruntime
-  git     pip install git+file://THIS_CLONE, over the project's environment; it takes what is committed
+  3.11, 3.13   the wheel for that Python, first without PyTorch; any later version may be named too
+  git          pip install git+file://THIS_CLONE, which builds what is committed
 """
 
 import argparse
@@ -18,8 +17,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parent.parent
-SETTINGS = ["bare", "torch", "git"]
+SETTINGS = ["3.11", "3.13", "git"]
 TRACED = "fixtures/exports/core_attention_pt/model.pt"
+# Later releases report usage.
+ONNXRUNTIME = "onnxruntime<1.27"
+# What ./dev sets.
+OURS = ("PYTHONPATH", "CONDA_PREFIX", "CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "SUTURE", "CCACHE_")
+CONDA = Path(shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda") or "conda")
 
 NEIGHBOURS = """
 import importlib, sys
@@ -37,16 +41,23 @@ for results in (
     numpy.testing.assert_allclose(results[0], layer(x).detach().numpy(), atol=1e-5)
 """
 
+SAME_VERSION = """
+import importlib.metadata, subprocess, suture
+printed = subprocess.check_output(["suture", "--version"], text=True).split()[-1]
+assert printed == suture.__version__ == importlib.metadata.version("suture")
+"""
+
 
 class Installation:
-    def __init__(self, folder: Path, python: str, *, sees_its_packages: bool = False) -> None:
+    def __init__(self, folder: Path, version: str) -> None:
         self.folder, self.failures = folder, 0
-        shared = ["--system-site-packages"] if sees_its_packages else []
-        subprocess.run([python, "-m", "venv", *shared, folder / "venv"], check=True)
+        base = ["--prefix", str(folder / "python"), "--channel", "conda-forge", "--override-channels"]
+        subprocess.run([CONDA, "create", "--quiet", "--yes", *base, f"python={version}"], check=True)
+        subprocess.run([folder / "python/bin/python", "-m", "venv", folder / "venv"], check=True)
         shutil.copytree(ROOT / "fixtures", folder / "fixtures")
-        ours = ("PYTHONPATH", "CONDA_PREFIX", "CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "SUTURE_TORCH_HELPER")
-        self.environment = {name: value for name, value in os.environ.items() if name not in ours}
-        self.environment |= {"PATH": f"{folder}/venv/bin:{os.defpath}", "SUTURE": f"{folder}/venv/bin/suture"}
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith(OURS)}
+        self.environment["PATH"] = f"{folder}/venv/bin:{os.defpath}:{CONDA.parent}"
+        self.environment["SUTURE"] = f"{folder}/venv/bin/suture"
 
     def step(self, title: str, *words: str | Path, status: int = 0, says: str = "") -> None:
         start = time.monotonic()
@@ -88,61 +99,63 @@ class Installation:
         options = ["-o", "pythonpath=tests/support bench", "-p", "no:cacheprovider", "--tb=short"]
         self.step(f"tests/{', '.join(patterns)}", "python", "-m", "pytest", *options, *files)
 
-    def beside_torch(self) -> None:
+    def without_torch(self) -> None:
+        self.script("the versions agree", SAME_VERSION)
+        self.page("docs/guide/installing.md")
+        refused = ["suture", "export", TRACED, "-o", "no.onnx"]
+        self.step("a TorchScript file is refused", *refused, status=3, says="pip install")
+
+    def on_oldest_glibc(self) -> None:
+        """The compiler's sysroot has a whole glibc of the release that the wheel's name promises."""
+        [glibc] = Path(sys.prefix).glob("*/sysroot/lib64")
+        [program] = self.folder.glob("venv/lib/*/site-packages/suture/_command")
+        loader = [glibc / "ld-linux-x86-64.so.2", Path("--library-path"), glibc]
+        model = "fixtures/damaged/unsorted_nodes/model.onnx"
+        self.step("the command starts on the oldest glibc", *loader, program, "fix", model, "-o", "old.onnx")
+
+    def with_torch(self, options: argparse.Namespace) -> None:
         self.page("README.md")
         self.step("a TorchScript file", "suture", "export", TRACED, "-o", "traced.onnx", "--verify")
         for order in (["suture", "torch", "onnx", "onnxruntime"], ["torch", "onnxruntime", "onnx", "suture"]):
             self.script(f"import {', '.join(order)}", NEIGHBOURS, *order)
+        if options.tests:
+            self.install("diffusers", "pytest")
+            self.tests("python/test_export*.py")
+            self.tests("formats/test_torchscript.py", "rewrite/test_rewrite_torchscript.py")
 
 
-def try_bare(folder: Path, options: argparse.Namespace) -> Installation:
-    installed = Installation(folder, options.python)
-    installed.install(options.wheel)
-    installed.page("docs/guide/installing.md")
-    installed.step(
-        "a TorchScript file is refused", "suture", "export", TRACED, "-o", "no.onnx", status=3, says="pip install"
-    )
-    return installed
+def try_wheel(installed: Installation, options: argparse.Namespace) -> None:
+    built = subprocess.check_output([ROOT / "dev", "wheel", installed.folder / "venv/bin/python"], text=True)
+    installed.install(Path(built.splitlines()[-1]))
+    installed.without_torch()
+    installed.on_oldest_glibc()
+    installed.install(options.torch, "onnx", ONNXRUNTIME)
+    installed.with_torch(options)
 
 
-def try_torch(folder: Path, options: argparse.Namespace) -> Installation:
-    has_torch = os.access(options.torch, os.X_OK)
-    installed = Installation(folder, options.torch if has_torch else options.python, sees_its_packages=has_torch)
-    torch = [] if has_torch else [f"torch=={options.torch}"]
-    installed.install(options.wheel, *torch, "diffusers", "onnx", "onnxruntime", "pytest")
-    installed.beside_torch()
-    installed.tests("python/test_export*.py")
-    installed.tests("formats/test_torchscript.py", "rewrite/test_rewrite_torchscript.py")
-    return installed
-
-
-def try_git(folder: Path, options: argparse.Namespace) -> Installation:
-    installed = Installation(folder, sys.executable, sees_its_packages=True)
-    installed.install("--no-build-isolation", f"git+file://{ROOT}")
-    installed.page("docs/guide/installing.md")
-    installed.step("pip uninstall", "pip", "uninstall", "--yes", "suture")
+def try_git(installed: Installation, options: argparse.Namespace) -> None:
+    installed.install(options.torch, "onnx", ONNXRUNTIME)
     installed.install(f"git+file://{ROOT}")
-    installed.beside_torch()
-    return installed
+    installed.script("the versions agree", SAME_VERSION)
+    installed.with_torch(options)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("settings", nargs="*", default=SETTINGS, metavar="SETTING", help="all, if none is given")
-    parser.add_argument("--wheel", type=lambda path: Path(path).resolve(), help="one that is built already")
-    parser.add_argument("--python", default=sys.executable, help="the interpreter under the wheel's environments")
-    parser.add_argument("--torch", default="2.6.0", help="the release to install, or an interpreter that has one")
+    parser.add_argument("settings", nargs="*", default=SETTINGS, metavar="SETTING", help="all three, if none is given")
+    parser.add_argument("--torch", default="torch", help="what pip installs as PyTorch, such as torch==2.6.0")
+    parser.add_argument("--tests", action="store_true", help="also run the tests of suture.export and of .pt files")
     options = parser.parse_args()
-    if unknown := set(options.settings) - set(SETTINGS):
-        parser.error(f"there is no setting {unknown.pop()}")
-    if options.wheel is None and options.settings != ["git"]:
-        options.wheel = Path(subprocess.check_output([ROOT / "dev", "wheel"], text=True).splitlines()[-1])
+    if unknown := [each for each in options.settings if not re.fullmatch(r"git|3\.\d+", each)]:
+        parser.error(f"there is no setting {unknown[0]}")
 
     failures = 0
     for setting in options.settings:
         print(setting, flush=True)
         with TemporaryDirectory() as folder:
-            failures += {"bare": try_bare, "torch": try_torch, "git": try_git}[setting](Path(folder), options).failures
+            installed = Installation(Path(folder), "3.12" if setting == "git" else setting)
+            (try_git if setting == "git" else try_wheel)(installed, options)
+            failures += installed.failures
     sys.exit(1 if failures else 0)
 
 

@@ -53,12 +53,9 @@ pass_sources += custom_target(
   command: [python, embed, 'targets', '@OUTPUT@', meson.current_source_dir() / 'targets', '@INPUT@'],
 )
 
-layers += {
-  'passes': static_library(
-    'passes',
-    pass_sources,
-    include_directories: includes,
-    dependencies: [fmt, onnx],
-    override_options: less_optimized,
-  ),
-}
+passes = static_library(
+  'passes',
+  pass_sources,
+  override_options: less_optimized,
+  kwargs: layer + {'cpp_pch': precompiled / 'passes.hpp'},
+)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -87,9 +88,12 @@ void PendingFile::append(const FileRange& range) {
 }
 
 void PendingFile::copy(FileRange range) {
-#ifdef __linux__
+#if defined(__linux__) && defined(__x86_64__)
+  // The oldest glibc that the wheel runs on has no function for it.
+  constexpr int copy_file_range_call = 326;
   for (auto offset = static_cast<off_t>(range.offset); range.length > 0; range.offset = offset) {
-    const ssize_t count = ::copy_file_range(range.file->descriptor(), &offset, descriptor_, nullptr, range.length, 0);
+    const auto count =
+        ::syscall(copy_file_range_call, range.file->descriptor(), &offset, descriptor_, nullptr, range.length, 0);
     // Not every pair of file systems allows it. The loop below goes on, and reports any real failure.
     if (count <= 0) break;
     range.length -= count;

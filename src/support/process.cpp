@@ -90,17 +90,18 @@ bool receive_byte(int socket) {
   return count == 1;
 }
 
-fs::path folder_of_this_code() {
+/// The folder of the library or program that holds the function.
+fs::path folder_of(const auto& function) {
   Dl_info symbol{};
   void* entry = nullptr;
-  ::dladdr1(reinterpret_cast<void*>(&folder_of_this_code), &symbol, &entry, RTLD_DL_LINKMAP);
+  ::dladdr1(reinterpret_cast<void*>(&function), &symbol, &entry, RTLD_DL_LINKMAP);
   const std::string_view library = entry != nullptr ? static_cast<const link_map*>(entry)->l_name : "";
   std::error_code error;
   return fs::canonical(library.empty() ? "/proc/self/exe" : library, error).parent_path();
 }
 
 /// Found on loading, since a library's path may be relative to a folder that the program then leaves.
-const fs::path home = folder_of_this_code();
+const fs::path home = folder_of(receive_byte);
 
 }  // namespace
 
@@ -195,5 +196,9 @@ std::optional<std::string> find_own_program(std::string_view name) {
 }
 
 std::string own_folder() { return home; }
+
+std::optional<std::string> find_environment_program(const std::string& name) {
+  return find_program((folder_of(fmt::report_error).parent_path() / "bin" / name).string());
+}
 
 }  // namespace suture

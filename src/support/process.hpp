@@ -71,4 +71,7 @@ std::optional<std::string> find_own_program(std::string_view name);
 /// The folder where that search starts.
 std::string own_folder();
 
+/// Looks in the environment that suture's libraries come from, which need not be active.
+std::optional<std::string> find_environment_program(const std::string& name);
+
 }  // namespace suture

@@ -3,7 +3,6 @@
 #include <cstdlib>
 #include <optional>
 
-#include "graphviz_at_build.hpp"
 #include "support/fail.hpp"
 #include "support/pending_file.hpp"
 #include "support/process.hpp"
@@ -28,7 +27,7 @@ std::string run_dot(const std::vector<std::string>& dots) {
 
   const char* named = std::getenv("SUTURE_DOT");
   std::optional<std::string> program = find_program(named != nullptr ? named : "dot");
-  if (!program && named == nullptr) program = find_program(SUTURE_DOT_AT_BUILD);
+  if (!program && named == nullptr) program = find_environment_program("dot");
   if (!program) {
     fail(Status::file,
          "pictures need Graphviz's program `dot`, which is not {}. Install it (`apt install graphviz`, or `conda "

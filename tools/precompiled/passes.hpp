@@ -1,0 +1,6 @@
+#pragma once
+
+#include "pipeline/pass.hpp"
+#include "rewrite/builder/shaping.hpp"
+#include "rewrite/built_in.hpp"
+#include "tools/precompiled/core.hpp"

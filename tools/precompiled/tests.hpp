@@ -1,0 +1,4 @@
+#pragma once
+
+#include "tests/support/passes.hpp"
+#include "tools/precompiled/core.hpp"
