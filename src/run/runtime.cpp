@@ -111,9 +111,8 @@ class ChildRuntime : public Runtime {
     Tensors outputs;
     try {
       const Zip npz(File::open(file("out.npz")));
-      const bool is_by_name =
-          std::ranges::all_of(names, [&](const auto& name) { return npz.contains(name + ".npy"); }) &&
-          !is_by_position(npz);
+      const bool is_by_name = std::ranges::all_of(names, [&](const auto& name) { return has_npz_array(npz, name); }) &&
+                              !is_by_position(npz);
       while (!is_by_name || outputs.size() < names.size()) {
         std::optional<Tensor> tensor =
             read_npz_array(npz, is_by_name ? names[outputs.size()] : fmt::format("out{}", outputs.size()));

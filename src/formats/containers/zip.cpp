@@ -74,6 +74,7 @@ struct Entry {
 class Zip::Archive {
  public:
   std::map<std::string, Entry, std::less<>> entries;
+  std::string top_folder;
 
   Archive(FileRange range, bool is_inner) : cursor_{std::move(range)} {
     zip_source_t* source = zip_source_function_create(on_source_command, &cursor_, &cursor_.error);
@@ -176,8 +177,8 @@ class Zip::Archive {
     std::string_view top = all.empty() ? "" : all.front().info.name;
     top = top.substr(0, top.find('/') + 1);
     const auto in_top = [&](const Entry& entry) { return std::string_view(entry.info.name).starts_with(top); };
-    const std::size_t skipped = std::ranges::all_of(all, in_top) ? top.size() : 0;
-    for (const Entry& entry : all) entries.emplace(entry.info.name + skipped, entry);
+    if (std::ranges::all_of(all, in_top)) top_folder = top;
+    for (const Entry& entry : all) entries.emplace(entry.info.name + top_folder.size(), entry);
   }
 
   Cursor cursor_;
@@ -194,6 +195,7 @@ Zip::Zip(FileRange range) : archive_(std::make_unique<Archive>(std::move(range),
 Zip::~Zip() = default;
 
 const std::string& Zip::path() const { return archive_->path(); }
+const std::string& Zip::top_folder() const { return archive_->top_folder; }
 bool Zip::contains(std::string_view name) const { return archive_->entries.contains(name); }
 
 std::vector<std::string> Zip::names() const { return archive_->entries | ranges::views::keys | ranges::to_vector; }

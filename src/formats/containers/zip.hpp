@@ -25,6 +25,8 @@ class Zip {
   ~Zip();
 
   const std::string& path() const;
+  /// With its slash. Empty if there is none.
+  const std::string& top_folder() const;
   /// Sorted.
   std::vector<std::string> names() const;
   bool contains(std::string_view name) const;
