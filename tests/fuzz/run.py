@@ -34,16 +34,21 @@ class Target:
 
 
 TARGETS = {
-    "onnx": Target(seeds.models, 80_000, ["src/formats/onnx/*.cpp"]),
+    "onnx": Target(seeds.models, 80_000, ["src/formats/onnx/*.cpp", "src/formats/placeholders/*.cpp"]),
     "infer": Target(seeds.operators, 8192, ["src/analysis/shapes/*.cpp"]),
     "pt2": Target(seeds.programs, 80_000, ["src/formats/pt2/*.cpp"]),
     "pickle": Target(seeds.pickles, 4096, ["src/formats/containers/saved_tensors.cpp"]),
+    "torchscript": Target(seeds.scripts, 40_000, ["src/torchscript/helper/archive.cpp", "src/formats/identify.cpp"]),
+    "npy": Target(seeds.arrays, 1024, ["src/formats/containers/npz.cpp"]),
+    "npz": Target(seeds.array_archives, 4096, ["src/formats/containers/npz.cpp"]),
     "rules": Target(seeds.rules, 4096, ["src/rewrite/language/*.cpp"]),
     "target_file": Target(seeds.target_files, 4096, ["passes/targets/parser.cpp"]),
     "graph_text": Target(seeds.graph_texts, 4096, ["src/ir/text*.cpp", "src/ir/dtype.cpp"]),
     "input_spec": Target(
         seeds.input_specs, 512, ["src/formats/input_spec.cpp", "src/ir/dim/text.cpp", "src/ir/dtype.cpp"]
     ),
+    "literal": Target(seeds.literals, 256, ["passes/edit/literal.cpp"]),
+    "einsum": Target(seeds.equations, 48, ["passes/lower/aten/einsum.cpp"]),
 }
 
 

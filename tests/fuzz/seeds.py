@@ -6,6 +6,7 @@ import re
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import onnx.parser
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -43,6 +44,9 @@ def models():
     yield from map(Path.read_bytes, fixtures(".onnx"))
     header = '<ir_version: 8, opset_import: ["": 17, "local": 1, "aten": 1, "prim": 1]>'
     yield from (onnx.parser.parse_model(header + text).SerializeToString() for text in GRAPHS)
+    traced = onnx.parser.parse_model(header + "g (float[2] x) => (float[2] y) { y = aten.relu(x) }")
+    traced.graph.node[0].doc_string = '/lib/torch/nn/relu.py(7): relu\n/src/model.py(12): forward\nFile "a.py", line 3'
+    yield traced.SerializeToString()
 
 
 def operators():
@@ -82,20 +86,32 @@ def higher_order(name, *arguments, **keywords):
     return node(f"torch.ops.higher_order.{name}", *arguments, **keywords)
 
 
-def program(last):
+def zipped(entries):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as opened:
+        for name, content in entries.items():
+            opened.writestr(zipfile.ZipInfo(name), content)
+    return archive.getvalue()
+
+
+def program(last, **more):
     """The least archive that holds one node from `x` to `y`."""
     leaf = {"type": None}
     tree = {"type": "builtins.dict", "context": '["a"]', "children_spec": [leaf]}
     module = {
         "graph": graph("x", "y", last),
-        "signature": {"input_specs": [{"user_input": {}}], "output_specs": [{"user_output": {}}]},
+        "signature": {"input_specs": [{"user_input": {"arg": tensor("x")}}], "output_specs": [{"user_output": {}}]},
         "module_call_graph": [{"signature": {"out_spec": json.dumps([1, tree])}}],
     }
-    archive = io.BytesIO()
-    with zipfile.ZipFile(archive, "w") as opened:
-        text = json.dumps({"schema_version": {"major": 8}, "graph_module": module})
-        opened.writestr(zipfile.ZipInfo("serialized_exported_program.json"), text)
-    return archive.getvalue()
+    text = json.dumps({"schema_version": {"major": 8}, "graph_module": module, **more})
+    return zipped({"serialized_exported_program.json": text})
+
+
+GUARDS = [
+    "(1 + (((-1) + L['x'].size()[0]) // 2)) != 1",
+    "L['flat_args'][0].size()[0] % 2 == 0 and not L['x'].size()[0] > 64",
+    "max(1, math.trunc(0.5 * L['x'].size()[0]), 2) <= 8 or L['x'].stride()[0] == 1",
+]
 
 
 def programs():
@@ -116,6 +132,30 @@ def programs():
         node("torch.ops.my.op.default", *numbers, *enums, {"as_optional_tensors": [x, nothing]}),
     ]
     yield from map(program, nodes)
+    ranges = {"s0": {"min_val": 3, "max_val": 64}}
+    for guard in GUARDS:
+        yield program(node("torch.ops.aten.relu.default", self=x), range_constraints=ranges, guards_code=[guard])
+
+
+def scripts():
+    yield from map(Path.read_bytes, fixtures(".pt"))
+    code = "def forward(self, x):\n  a, b = ops.my.halves(x)\n  return ops.torchvision.nms(a, b, 0.5)\n"
+    empty, stack = b"\x80\x02).", "/lib/torch/nn/relu.py(7): relu\n/src/model.py(12): forward\n"
+    yield zipped({"code/m.py": code, "code/m.py.debug_pkl": stack, "data.pkl": empty, "constants.pkl": empty})
+
+
+def arrays():
+    table = np.arange(6).reshape(2, 3)
+    tables = [table.astype(dtype) for dtype in ("?", "u1", "i2", "i8", "f2", "f4", ">f8", "c8", ">c16")]
+    for array in (*tables, table.T, table[:0], np.array(0.5)):
+        for version in (1, 2):
+            np.lib.format.write_array(saved := io.BytesIO(), array, (version, 0))
+            yield saved.getvalue()
+
+
+def array_archives():
+    yield from (path.read_bytes() for path in fixtures(".npz") if path.stat().st_size < 1024)
+    yield from (zipped({"/a/x.npy": array, "/a/y.npy": array}) for array in arrays())
 
 
 def pickles_in(archive):
@@ -157,6 +197,17 @@ def input_specs():
         for each in json.loads(path.read_text()).get("inputs", []):
             yield f"{each['name']}:{each['dtype']}[{','.join(map(str, each['shape']))}]".encode()
     yield from (b"x", b"input:0:1x3x224x224", b"t: int64 (?, None)", b"x:float32[2*n+1,(h+1)//2,w%8,n-1]")
+
+
+def literals():
+    yield from (b"1", b"-1.5e3", b"1,2", b"(+1, true)", b"[[1, 2], [3, nan]]", b"[[], []]", b"['a', \"b\"]")
+
+
+def equations():
+    """Each follows the ranks of its operands."""
+    for case in (b"22:ij,jk->ik", b"33:...ij, ...jk", b"121:i,ij,j->", b"3:a...->...a", b"11:i,J", b"02:,ij->j"):
+        yield from (case, b"aten" + case)
+    yield b"aten3:iij->ji"
 
 
 def write(seeds, folder):
