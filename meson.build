@@ -24,6 +24,8 @@ embed = files('tools/embed.py')
 add_project_arguments('-Wno-missing-field-initializers', language: 'cpp')
 # The code is position-independent for the library's sake; without this, calls within one file could not be inlined.
 add_project_arguments('-fno-semantic-interposition', '-fvisibility-inlines-hidden', language: 'cpp')
+# libgcc converts float16 only from GCC 12 on, which old systems lack.
+add_project_link_arguments('--rtlib=compiler-rt', '--unwindlib=libgcc', language: 'cpp')
 includes = include_directories('include', 'src', '.')
 # A precompiled header then holds the templates that it uses, and can come from the compiler cache.
 add_project_arguments('-fpch-instantiate-templates', '-Xclang', '-fno-pch-timestamp', language: 'cpp')

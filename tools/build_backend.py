@@ -10,6 +10,8 @@ from pathlib import Path
 def build_wheel(wheel_directory: str, config_settings: object = None, metadata_directory: object = None) -> str:
     # pip's isolation would hide the environment's packages from its own Python.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    # pip's clone is gone after the build, and the cache serves only the folder that filled it.
+    environment["CCACHE_DISABLE"] = "1"
     done = subprocess.run(["./dev", "wheel", sys.executable], env=environment, stdout=subprocess.PIPE, text=True)
     if done.returncode != 0:
         sys.exit(done.returncode)

@@ -12,6 +12,7 @@ PREFIX = Path(sys.prefix)
 # These leave no file of their own in the wheel.
 COMPILED_IN = {
     "cli11": "headers",
+    "compiler-rt22_linux-64": "start-up code and arithmetic",
     "libboost-headers": "headers",
     "nanobind": "sources",
     "nlohmann_json": "headers",

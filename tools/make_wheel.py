@@ -92,10 +92,9 @@ def add_libraries(wheel: Path, into: Path) -> Path:
     files[Libc.GLIBC] = wheel.with_name("policies.json")
     files[Libc.GLIBC].write_text(json.dumps(policies))
 
-    os.environ["AUDITWHEEL_LD_LIBRARY_PATH"] = str(LIBRARIES)
+    os.environ["LD_LIBRARY_PATH"] = str(LIBRARIES)
     logging.basicConfig(level=logging.WARNING)
-    # The start-up code of conda's compiler asks for x86-64-v2.
-    options = ["--strip", "--disable-isa-ext-check", "--zip-compression-level=0"]
+    options = ["--strip", "--zip-compression-level=0"]
     sys.argv = ["auditwheel", "repair", *options, "--wheel-dir", str(into), str(wheel)]
     if auditwheel.main.main():
         sys.exit("auditwheel failed")
