@@ -1,6 +1,7 @@
 #include "pipeline/context.hpp"
 
 #include "pipeline/record.hpp"
+#include "pipeline/registry.hpp"
 #include "rewrite/builder/builder.hpp"
 
 namespace suture {
@@ -16,6 +17,7 @@ Settings::Settings(const WriteOptions& options, const Target& loaded, Goal wante
     skipped_passes.erase(rule->label());
     if (!skip.contains(rule->label())) rules.add(*rule);
   }
+  for (const std::string& name : skipped_passes) require_skippable(name, all);
 }
 
 Context::Context(const Settings& asked, Report& into, Record* recorded)

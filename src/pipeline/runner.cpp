@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <map>
 #include <range/v3/range/conversion.hpp>
 #include <range/v3/view/transform.hpp>
 
@@ -17,16 +16,12 @@
 namespace suture {
 namespace {
 
-std::map<std::string_view, Pass>& registered_passes() {
-  static std::map<std::string_view, Pass> passes;
-  return passes;
-}
-
 void check_pass_names(const Pipeline& pipeline, const Settings& settings) {
-  const auto names = pipeline | ranges::views::transform(&PipelineEntry::pass) | ranges::to<std::vector>();
+  const auto names = pipeline | ranges::views::transform(&PipelineEntry::pass) | ranges::to<std::vector<std::string>>();
   for (const std::string& name : settings.print_after) {
     if (name != "all" && std::ranges::count(names, name) == 0)
-      fail(Status::usage, "--print-after {}: the passes of this command are {}.", name, fmt::join(names, ", "));
+      fail(Status::usage, "--print-after {}: there is no such pass here{}\nThe passes of this command are {}.", name,
+           suggestion(name, names), fmt::join(names, ", "));
   }
   for (const std::string_view name : names) {
     if (const Pass& pass = find_pass(name); settings.skipped_passes.contains(name) && !pass.is_optional)
@@ -55,10 +50,6 @@ void print_after(std::string_view pass, std::string_view outcome, const Model& m
 }
 
 }  // namespace
-
-RegisterPass::RegisterPass(const Pass& pass) { registered_passes().emplace(pass.name, pass); }
-
-const Pass& find_pass(std::string_view name) { return registered_passes().at(name); }
 
 void run_passes(const Pipeline& pipeline, Model& model, Context& context) {
   const Settings& settings = context.settings;

@@ -48,6 +48,35 @@ def test_a_required_pass_cannot(source, tmp_path):
     assert done.returncode == 2 and "cannot be left out" in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("flag", "typed", "meant"),
+    [
+        ("--skip", "simplfy", "simplify"),
+        ("--skip", "constant-folding", "constant_folding"),
+        ("--skip", "layernorm", "layer_norm"),
+        ("--skip", "initializers_as_inputs", "initializer_as_input"),
+        ("--skip", "my_rul", "my_rule"),
+        ("--print-after", "legalise", "legalize"),
+    ],
+)
+def test_a_misspelt_name_is_refused(flag, typed, meant, source, tmp_path):
+    (tmp_path / "r.rules").write_text("my_rule: Relu(x) => Abs(x);")
+    done = call("fix", source, "-o", tmp_path / "out.onnx", "--rules", tmp_path / "r.rules", flag, typed)
+    assert done.returncode == 2 and f"{flag} {typed}:" in done.stderr and f"did you mean `{meant}`?" in done.stderr
+    assert not (tmp_path / "out.onnx").exists()
+
+
+def test_every_step_and_every_fault_can_be_named(source, tmp_path):
+    sections = re.findall(r"^#+ Steps of .*?(?=^#)", (ROOT / "docs/guide/optimizing.md").read_text(), re.M | re.S)
+    cells = re.findall(r"^\| (`.*?) \|", "".join(sections), re.M)
+    names = set(re.findall(r"`([a-z_]+)`", "".join(cells)))
+    names |= set(re.findall(r'FaultKind \w+\{"(\w+)"', (ROOT / "src/diagnostics/faults.hpp").read_text()))
+    assert {"gelu", "mask_in_keys", "unsorted_nodes"} <= names
+    # This one is also a pass, which cannot be left out.
+    names.remove("ir_version")
+    call("fix", source, "-o", tmp_path / "out.onnx", *(f"--skip={name}" for name in names), check=True)
+
+
 def test_a_rule_may_have_the_name_of_a_pass(source, tmp_path):
     (tmp_path / "r.rules").write_text("validate: Relu(x) => Abs(x);")
     call("fix", source, "-o", tmp_path / "out.onnx", "--rules", tmp_path / "r.rules", "--skip", "validate", check=True)
