@@ -28,6 +28,8 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
+#include <iterator>
 #include <sstream>
 #include <thread>
 
@@ -81,6 +83,21 @@ struct Descriptor {
   ~Descriptor() { ::close(number); }
 };
 
+/// A process group would be simpler, but its members get no Ctrl-C and cannot ask for a password on the terminal.
+void kill_descendants(pid_t parent) {
+  // It must not start others meanwhile.
+  ::kill(parent, SIGSTOP);
+  std::error_code error;
+  for (fs::directory_iterator thread(fmt::format("/proc/{}/task", parent), error); thread != fs::directory_iterator();
+       thread.increment(error)) {
+    std::ifstream children(thread->path() / "children");
+    for (const pid_t child : std::vector<pid_t>(std::istream_iterator<pid_t>(children), {})) {
+      kill_descendants(child);
+      ::kill(child, SIGKILL);
+    }
+  }
+}
+
 bool send_byte(int socket) { return ::send(socket, "", 1, MSG_NOSIGNAL) == 1; }
 
 bool receive_byte(int socket) {
@@ -129,7 +146,9 @@ Process::Process(const std::vector<std::string>& command, const Options& options
   if (error) fail(Status::file, "cannot start {}: {}", command.front(), error.message());
 }
 
-Process::~Process() = default;
+Process::~Process() {
+  if (is_running()) kill_descendants(child_->process.id());
+}
 
 bool Process::is_running() {
   bp::error_code error;

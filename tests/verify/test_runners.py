@@ -1,5 +1,7 @@
 """`--runner`: any program can run the converted model, and one that misbehaves gives a short error."""
 
+import os
+import select
 import sys
 
 import onnx
@@ -95,6 +97,20 @@ def test_a_broken_runner_gives_a_short_error(tmp_path, text, said):
     done = call("fix", model, "-o", tmp_path / "out.onnx", "--verify", "--runner", runner, "--runner-timeout", limit)
     assert done.returncode == 3 and said in done.stderr and done.stderr.count("\n") == 1, done.stderr
     assert not (tmp_path / "out.onnx").exists()
+
+
+def test_a_runner_that_times_out_leaves_no_children(tmp_path):
+    """The pipe ends only when the last process that holds it has."""
+    os.mkfifo(tmp_path / "pipe")
+    model, runner = (
+        saved(tmp_path, "y = Sin(x)"),
+        script(tmp_path / "runner", f"(sleep 60; :) > {tmp_path}/pipe & wait"),
+    )
+    pipe = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    done = call("verify", model, model, "--runner", runner, "--runner-timeout", 1)
+    assert done.returncode == 3 and "no answer within 1 s" in done.stderr
+    assert select.select([pipe], [], [], 20)[0] and os.read(pipe, 1) == b""
+    os.close(pipe)
 
 
 def test_a_runner_is_never_given_to_a_shell(tmp_path):
