@@ -1,6 +1,7 @@
 """The exceptions. A message says what went wrong, where, and what to do next."""
 
 from suture import _core
+from suture._advice import in_terms_of_python
 from suture._reports import Report, report_of
 
 
@@ -40,5 +41,5 @@ class Decline(ModelError):
 
 
 def from_native(type_name: str, message: str, report: _core.Report) -> Error:
-    error: Error = globals()[type_name](message, report_of(report))
+    error: Error = globals()[type_name](in_terms_of_python(message), report_of(report))
     return error

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from suture import _core
+from suture._advice import in_terms_of_python
 
 
 @dataclass(frozen=True)
@@ -119,8 +120,8 @@ class Difference:
 
 
 def report_of(native: _core.Report) -> Report:
-    faults = [Fault(each.name, each.place, each.message, each.mendable) for each in native.faults]
-    return Report(native.changes, native.notes, faults, native.inputs, native.outputs)
+    faults = [Fault(each.name, each.place, in_terms_of_python(each.message), each.mendable) for each in native.faults]
+    return Report(native.changes, [*map(in_terms_of_python, native.notes)], faults, native.inputs, native.outputs)
 
 
 def rewrite_report_of(native: _core.RewriteReport) -> RewriteReport:
@@ -138,7 +139,7 @@ def verification_of(native: _core.Verification) -> Verification:
     )
     return Verification(
         ("same", "different", "not_verified")[native.outcome],
-        native.summary,
+        in_terms_of_python(native.summary),
         native.gaps,
         mismatch,
         {

@@ -125,6 +125,25 @@ def test_a_split_into_no_parts_is_refused():
         model.fix(opset=13, skip="unknown_rank")
 
 
+@pytest.mark.parametrize(
+    ("case", "target", "advice"),
+    [
+        ("refuse_lone_graph", None, "name it with data_path="),
+        ("unsorted_nodes", "qnn", "with your sizes, to `set_inputs`"),
+    ],
+)
+def test_check_advises_keyword_arguments(case, target, advice):
+    said = "\n".join(map(str, suture.check(DAMAGED / case / "model.onnx", target=target).faults))
+    assert advice in said and " --" not in said, said
+
+
+def test_errors_and_notes_advise_keyword_arguments():
+    with pytest.raises(suture.UsageError, match=r'skip=\["simplfy"\]: .*did you mean `simplify`'):
+        layer().fix(skip="simplfy")
+    notes = suture.load(DAMAGED / "initializers_as_inputs" / "model.onnx").fix().notes
+    assert any('pass skip=["initializer_as_input"]' in note for note in notes), notes
+
+
 def test_session():
     session = suture.Session(layer())
     assert session.inputs == [("x", np.float32, ("n", 3))]

@@ -140,7 +140,7 @@ class Search:
         try:
             model = self.interface.convert(capture, fixed, self.options)
         except suture.Error as error:
-            return Attempt(strategy, _in_terms_of_python(str(error)), error)
+            return Attempt(strategy, _in_terms_of_export(str(error)), error)
         attempt = Attempt(strategy, model=model)
         if lost_state := self.history.lost_by([value.name for value in model.inputs]):
             return Attempt(strategy, lost_state)
@@ -268,11 +268,7 @@ def _described(freezes: Sequence[Freeze]) -> str:
     return "\n".join(dict.fromkeys(map(str, freezes)))
 
 
-def _in_terms_of_python(message: str) -> str:
-    message = re.sub(r"Pass --input .*, with your sizes, .*", "Leave out dynamic_axes and dynamic_shapes.", message)
-    return (
-        re.sub(r"--assume ([\w-]+)", r'assume=["\1"]', message)
-        .replace("Put rules for them in a file and pass it with --rules", "Pass rules for them in rules=")
-        .replace("--keep-placeholders", "keep_placeholders=True")
-        .replace("--opset ", "opset_version=")
-    )
+def _in_terms_of_export(message: str) -> str:
+    message = re.sub(r"Pass '.*', with your sizes, .*", "Leave out dynamic_axes and dynamic_shapes.", message)
+    message = message.replace("Put rules for them in a file and pass it with rules=", "Pass rules for them in rules=")
+    return message.replace(" opset=", " opset_version=")
