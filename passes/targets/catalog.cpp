@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
 #include <filesystem>
 #include <map>
 #include <ranges>
@@ -69,7 +70,9 @@ struct Location {
   bool is_built_in;
 };
 
-bool is_path(const std::string& word) { return word.ends_with(extension) || word.find('/') != std::string::npos; }
+bool is_path(const std::string& word) {
+  return boost::iends_with(word, extension) || word.find('/') != std::string::npos;
+}
 
 Location locate(const std::string& name_or_path, const Location& beside) {
   if (!is_path(name_or_path)) return {resolve(name_or_path) + std::string(extension), true};

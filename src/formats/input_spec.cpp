@@ -1,12 +1,16 @@
 #include "formats/input_spec.hpp"
 
 #include <algorithm>
+#include <bit>
 
+#include "support/characters.hpp"
 #include "support/fail.hpp"
 #include "support/spelling.hpp"
 
 namespace suture {
 namespace {
+
+constexpr std::string_view times = "×";
 
 std::string_view trimmed(std::string_view text, std::string_view padding = " \t\r\n") {
   text.remove_prefix(std::min(text.find_first_not_of(padding), text.size()));
@@ -19,9 +23,25 @@ std::string_view trimmed(std::string_view text, std::string_view padding = " \t\
        why);
 }
 
+/// A pasted `–1` or `1，3` would otherwise be taken for the name of a size.
+void require_plain(std::string_view text, std::string_view spec) {
+  for (; !text.empty(); text.remove_prefix(1)) {
+    if (!starts_typographic(text) || text.starts_with(times)) continue;
+    const std::string_view character = text.substr(0, std::countl_one(static_cast<unsigned char>(text[0])));
+    reject(spec, fmt::format("{} is a typographic character; type the plain ASCII one", character));
+  }
+}
+
+/// `3x224` and `:` were not meant as names.
+bool may_name_size(std::string_view text) {
+  const auto is_letter = [](unsigned char c) { return std::isalpha(c) != 0 || c >= 0x80; };
+  return !is_digit(text[0]) && std::ranges::any_of(text, is_letter) && text.find(times) == std::string_view::npos;
+}
+
 Dim parse_size(std::string_view text, std::string_view spec) {
   constexpr std::int64_t largest = std::int64_t{1} << 40;
-  if (text == "?" || text == "-1" || text == "None" || text == "*") return Dim::fresh();
+  if (text == "?" || text == "-1" || text == "None" || text == "null" || text == "_" || text == "*")
+    return Dim::fresh();
   if (text.empty()) reject(spec, "a size is missing");
   if (text.find_first_not_of("0123456789-+.") == std::string_view::npos) {
     const std::int64_t size = parse_number<std::int64_t>(text).value_or(-1);
@@ -30,6 +50,7 @@ Dim parse_size(std::string_view text, std::string_view spec) {
   }
   if (text.find_first_of(" \t[];") != std::string_view::npos && !Dim::parse(text))
     reject(spec, "sizes are separated by commas");
+  if (!Dim::parse(text) && !may_name_size(text)) reject(spec, fmt::format("{} is not a size", text));
   const Dim size = Dim::parse(text).value_or(Dim::symbol(text));
   if (size.upper_bound() < 0 || size.lower_bound() > largest) reject(spec, fmt::format("{} is not a size", text));
   return size;
@@ -39,18 +60,16 @@ Dim parse_size(std::string_view text, std::string_view spec) {
 bool is_times(std::string_view text, std::size_t at) {
   if (at == 0 || at + 1 >= text.size() || (text[at] != 'x' && text[at] != 'X')) return false;
   const auto is_lower = [&](std::size_t index) { return std::islower(static_cast<unsigned char>(text[index])) != 0; };
-  const auto is_digit = [&](std::size_t index) { return std::isdigit(static_cast<unsigned char>(text[index])) != 0; };
   if (text[at - 1] == '_' || text[at + 1] == '_') return false;
-  if (is_digit(at - 1)) return true;
+  if (is_digit(text[at - 1])) return true;
   if (text[at] == 'X') return text[at - 1] == ' ' && text[at + 1] == ' ';
-  return !is_lower(at - 1) ? !is_lower(at + 1) : text.substr(0, at).ends_with("batch") && is_digit(at + 1);
+  return !is_lower(at - 1) ? !is_lower(at + 1) : text.substr(0, at).ends_with("batch") && is_digit(text[at + 1]);
 }
 
 /// Replaces every separator between sizes by a comma.
 std::string with_commas(std::string_view text) {
   std::string sizes(trimmed(text));
   if (sizes.find(',') != std::string::npos) return sizes;
-  constexpr std::string_view times = "×";
   for (std::size_t at = 0; (at = sizes.find(times, at)) != std::string::npos;) sizes.replace(at, times.size(), ",");
   const std::string given = sizes;
   const bool is_spaced = given.find_first_not_of("0123456789 ") == std::string::npos;
@@ -61,6 +80,7 @@ std::string with_commas(std::string_view text) {
 }
 
 Shape parse_shape(std::string_view given, std::string_view spec) {
+  require_plain(given, spec);
   const std::string sizes = with_commas(given);
   Shape shape;
   for (std::string_view text = sizes; !(text = trimmed(text)).empty();) {
@@ -127,7 +147,10 @@ bool may_end_name(std::string_view text, std::size_t at) {
 }  // namespace
 
 InputSpec parse_input_spec(std::string_view text) {
-  const std::string_view whole = trimmed(text);
+  require_plain(text, text);
+  const std::string plain = with_plain_spaces(text);
+  const std::string_view whole = trimmed(plain);
+  if (whole.ends_with('}') && whole.find(',') != std::string_view::npos) reject(text, "sizes go in square brackets");
   if (whole.empty() || (may_end_name(whole, 0) && !whole.starts_with("::"))) reject(text, "the name is missing");
   // A type is short, and trying every place in a long text would take quadratic time.
   constexpr std::size_t max_tries = 64;
@@ -147,12 +170,14 @@ InputSpec parse_input_spec(std::string_view text) {
 
 InputSpec parse_spec_among(std::string_view text, const std::vector<std::string>& names, std::string_view only) {
   if (std::ranges::count(names, text) > 0) return {std::string(text)};
-  const std::string_view whole = trimmed(text);
+  const std::string plain = with_plain_spaces(text);
+  const std::string_view whole = trimmed(plain);
   std::optional<InputSpec> best;
   for (const std::string& name : names) {
-    if (name.empty() || !whole.starts_with(name) || !may_end_name(whole, name.size())) continue;
+    const std::string typed = with_plain_spaces(name);
+    if (typed.empty() || !whole.starts_with(typed) || !may_end_name(whole, typed.size())) continue;
     if (best && best->name.size() > name.size()) continue;
-    if (auto spec = parse_type(name, whole.substr(name.size()), text, true)) best = std::move(spec);
+    if (auto spec = parse_type(name, whole.substr(typed.size()), text, true)) best = std::move(spec);
   }
   if (!best && !only.empty() && !whole.empty()) best = parse_type(only, whole, text, true);
   return best ? *best : parse_input_spec(text);

@@ -1,6 +1,7 @@
 #include "support/source_text.hpp"
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <boost/locale/encoding_utf.hpp>
 
 #include "support/fail.hpp"
@@ -28,9 +29,14 @@ std::string as_utf8(std::string_view bytes, std::string_view file_name) {
   const bool is_big_endian = bytes.starts_with("\xFE\xFF") || (has_two && bytes[0] == 0 && bytes[1] != 0);
   const bool is_little_endian = bytes.starts_with("\xFF\xFE") || (has_two && bytes[0] != 0 && bytes[1] == 0);
   std::string text = is_big_endian || is_little_endian ? from_utf16(bytes, is_big_endian) : std::string(bytes);
-  if (text.find('\0') != std::string::npos) fail(Status::usage, "{} is not text. Is it the model?", file_name);
+  if (const std::size_t nul = text.find('\0'); nul != std::string::npos) {
+    fail(Status::usage, "{} is not text: line {} holds a NUL byte. Is it the model?", file_name,
+         std::ranges::count(text.substr(0, nul), '\n') + 1);
+  }
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  // Editors show these as line breaks, so a comment must end at them.
+  for (const char* line_break : {"\u2028", "\u2029", "\xC2\x85"}) boost::replace_all(text, line_break, "\n");
   return text;
 }
 

@@ -48,11 +48,17 @@ def interface(path):
         (" in : F32 ( 2, 4 ) ", "in", 2),
         ("input:0:float[N,4]", "input:0", "N"),
         ("onnx::Add_3:3x4", "onnx::Add_3", 3),
+        ("\ufeffx:\u00a0float32[\u20093\u200b,\u00a04]", "x", 3),
     ],
 )
 def test_specs_name_and_pin_inputs(spec, name, size, tmp_path):
     found = interface(judge.export(COND, tmp_path / "out.onnx", [spec], "--output", "scores"))
     assert list(found) == [name, "scores"] and found[name] == [size, 4] and found["scores"][0] == size
+
+
+@pytest.mark.parametrize("word", ["?", "null", "_"])
+def test_specs_of_a_free_size_do_not_name_it(word, tmp_path):
+    assert interface(judge.export(COND, tmp_path / "out.onnx", [f"x[{word},4]"]))["x"][0] != word
 
 
 @pytest.mark.parametrize(
@@ -61,6 +67,11 @@ def test_specs_name_and_pin_inputs(spec, name, size, tmp_path):
         (["--input", "x:flaot32[2,4]"], "flaot32 is not a dtype"),
         (["--input", "x:float32[2,4"], "not closed"),
         (["--input", "x:float32[2,-4]"], "-4 is not a size"),
+        (["--input", "x:float32[\u20131,4]"], "\u2013 is a typographic character"),
+        (["--input", "x\uff1afloat32[2,4]"], "\uff1a is a typographic character"),
+        (["--input", "x:float32[2x3,4]"], "2x3 is not a size"),
+        (["--input", "x:float32[:,4]"], ": is not a size"),
+        (["--input", "x{2,4}"], "square brackets"),
         (["--input", "x:float32[2,N]"], "exported for float32"),
         (["--input", "x:float16[2,4]"], "exported for float32"),
         (["--input", "a", "--input", "b"], "the model takes 1"),

@@ -178,6 +178,10 @@ TEST_CASE("a bad rule is named") {
       {"Relu(x) => x\nAbs(x) => x;", "1:13: expected `;`"},
       {"Relu(x), Abs(y) => x, y;", "must share a variable"},
       {"Relu(x) \u21d2 x;", "typographic"},
+      {"Relu(x) if rank(x)\u22652 => x;", "1:19: this is a typographic"},
+      {"Add(x\u3001x) => x;", "1:6: this is a typographic"},
+      {"\x1b[32mRelu(x) => x;", "1:1: this is a control character"},
+      {std::string("#\nRelu(x) => x;") + '\0', "line 2 holds a NUL"},
       {"Relu(x) => " + repeated("(", 9999), "nested too deeply"},
       {"Relu(x) if " + repeated("(", 190) + "1" + repeated(repeated("+1", 190) + ")", 190) + " > 0 => x;",
        "nested too deeply"},
@@ -208,4 +212,12 @@ TEST_CASE("rule files are read as people save them") {
   const std::string text = "# r\u00e8gle \u898f\u5247\r\nplus-petit:\tRelu(\u03be)\u00a0=>\r\n  Abs(\u03be)";
   for (const std::string& bytes : {"\uFEFF" + text, encoded<char16_t>("\uFEFF" + text), encoded<char16_t>(text, true)})
     CHECK(rewritten(bytes, "y = Relu(x)") == "y = Abs(x)");
+  CHECK(rewritten("# why\u2028Relu(x) => Abs(x);", "y = Relu(x)") == "y = Abs(x)");
+}
+
+TEST_CASE("a space that is hard to see does not make another variable") {
+  const std::string space = GENERATE("\u2009", "\u2003", "\u200E", "\u00AD", "\u2060");
+  const std::string rule = "Add(x, " + space + "x) => x * 2;";
+  CHECK(stays(rule, "r = Relu(x)  y = Add(x, r)"));
+  CHECK(rewritten(rule, "y = Add(x, x)") == "y = Mul(x, 2)");
 }

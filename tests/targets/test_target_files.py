@@ -105,3 +105,9 @@ def test_a_file_as_windows_saves_it(encoding, tmp_path):
     text = 'version 1;\r\ndescription "Büro";\r\nopsets 11 to 13;\r\noperator Relu;'
     (tmp_path / "my.target").write_bytes(text.encode(encoding))
     assert shown(tmp_path / "my.target").split()[1:] == ["13", "dynamic", "not", "run", "Büro"]
+
+
+def test_an_extension_in_capitals(tmp_path):
+    (tmp_path / "BASE.TARGET").write_text("version 1; opsets 11 to 13; operator Relu;")
+    (tmp_path / "my.target").write_text('version 1; extends "BASE.TARGET";')
+    assert shown(tmp_path / "my.target").split()[1] == "13"

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ir/dim/expression.hpp"
+#include "support/characters.hpp"
 #include "support/spelling.hpp"
 
 namespace suture {
@@ -12,7 +13,6 @@ namespace {
 
 using Kind = Dim::Expression::Kind;
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_in_name(char c) { return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 
 /// In parentheses, unless it is a word, a number or a call.

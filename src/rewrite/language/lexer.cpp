@@ -7,31 +7,18 @@
 #include <boost/locale/utf.hpp>
 #include <charconv>
 
+#include "support/characters.hpp"
+
 namespace suture::language {
 namespace {
 
 constexpr auto long_signs = std::to_array<std::string_view>({"...", "=>", "==", "!=", "<=", ">=", "&&", "||", "//"});
 constexpr std::string_view short_signs = "()[],;:=<>+-*/%!?~|@";
-/// No-break, zero-width and ideographic spaces, and a byte-order mark where files were joined.
-constexpr auto spaces =
-    std::to_array<std::string_view>({" ", "\n", "\t", "\f", "\u00A0", "\u202F", "\u200B", "\u3000", "\uFEFF"});
-/// What word processors put in place of quotes, minus signs, dots and arrows.
-constexpr auto typographic =
-    std::to_array<std::string_view>({"‘", "’", "“", "”", "–", "—", "−", "…", "⇒", "→", "；", "，", "（", "）"});
-
-template <std::size_t N>
-std::size_t prefix_length(std::string_view text, const std::array<std::string_view, N>& candidates) {
-  const auto* found = std::ranges::find_if(
-      candidates, [&](std::string_view each) { return each[0] == text[0] && text.starts_with(each); });
-  return found == candidates.end() ? 0 : found->size();
-}
-
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 bool starts_name(std::string_view text) {
   if (text.empty()) return false;
   const char c = text[0];
-  if (static_cast<unsigned char>(c) >= 0x80) return prefix_length(text, spaces) + prefix_length(text, typographic) == 0;
+  if (static_cast<unsigned char>(c) >= 0x80) return space_length(text) == 0 && !starts_typographic(text);
   return c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
@@ -87,12 +74,14 @@ Token token_at(const SourceText& source, std::size_t offset) {
     return {Token::Kind::name, offset, rest.substr(0, name_length(rest))};
   if (is_digit(rest[0]) || (rest[0] == '.' && rest.size() > 1 && is_digit(rest[1]))) return number(source, offset);
   if (rest[0] == '"' || rest[0] == '\'') return string(source, offset);
-  if (const std::size_t length = prefix_length(rest, long_signs))
-    return {Token::Kind::sign, offset, rest.substr(0, length)};
+  for (const std::string_view sign : long_signs) {
+    if (sign[0] == rest[0] && rest.starts_with(sign)) return {Token::Kind::sign, offset, rest.substr(0, sign.size())};
+  }
   if (short_signs.find(rest[0]) != std::string_view::npos) return {Token::Kind::sign, offset, rest.substr(0, 1)};
-  source.fail_at(offset, prefix_length(rest, typographic) > 0
-                             ? "this is a typographic character; type the plain ASCII one"
-                             : "this character has no meaning here");
+  if (static_cast<unsigned char>(rest[0]) < ' ')
+    source.fail_at(offset, "this is a control character, as in a terminal's colour codes; delete it");
+  source.fail_at(offset, starts_typographic(rest) ? "this is a typographic character; type the plain ASCII one"
+                                                  : "this character has no meaning here");
 }
 
 /// Comments may be in any encoding, but a name or a string in another would silently match nothing.
@@ -115,7 +104,7 @@ TokenStream::TokenStream(const SourceText& source) : source_(&source) {
   for (std::size_t offset = 0; offset < text.size();) {
     if (text[offset] == '#') {
       offset = text.find('\n', offset);
-    } else if (const std::size_t length = prefix_length(text.substr(offset), spaces)) {
+    } else if (const std::size_t length = space_length(text.substr(offset))) {
       offset += length;
     } else {
       last_end = offset += tokens_.emplace_back(token_at(source, offset)).text.size();
