@@ -73,7 +73,10 @@ def stack_of(node: Any) -> str:
     # What comes after the word is the place in the file's own code.
     text: str = node.sourceRange().partition("Serialized ")[0]
     scripted = re.match(r'  File "(.*)", line (\d+)', text)
-    return f"{scripted[1]}({scripted[2]}): " if scripted else text
+    if scripted is None:
+        return text
+    # A flatbuffer records no source, and names its own code after the class.
+    return "" if scripted[1].startswith("__torch__") else f"{scripted[1]}({scripted[2]}): "
 
 
 def overload_of(node: Any) -> str | None:
