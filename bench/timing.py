@@ -1,8 +1,11 @@
 """Wall time and peak memory of a whole process."""
 
+import re
 import subprocess
+import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +40,33 @@ def timed(command: Sequence[object], folder: Path) -> Cost:
             raise judge.Fault("refused", done.stderr)
         runs.append(Cost(seconds, int((folder / "kib").read_text()) / 1024))
     return min(runs)
+
+
+def timed_with_helpers(command: Sequence[object], folder: Path, environment: Mapping[str, str] | None = None) -> Cost:
+    """One run. Its memory is the largest sum of the peaks of processes that are alive together, sampled every 10 ms.
+
+    `timed` gives only the peak of the largest process.
+    """
+    with tempfile.TemporaryFile("w+") as log:
+        started, kib = time.perf_counter(), 0
+        process = subprocess.Popen(list(map(str, command)), cwd=folder, env=environment, stdout=log, stderr=log)
+        while process.poll() is None:
+            kib = max(kib, peak_kib_with_descendants(process.pid))
+            time.sleep(0.01)
+        if process.returncode:
+            log.seek(0)
+            raise judge.Fault("refused", log.read())
+        return Cost(time.perf_counter() - started, kib / 1024)
+
+
+def peak_kib_with_descendants(pid: int) -> int:
+    folder, kib = Path(f"/proc/{pid}"), 0
+    # A process may end at any moment.
+    with suppress(FileNotFoundError, ProcessLookupError):
+        kib += sum(map(int, re.findall(r"VmHWM:\s*(\d+)", (folder / "status").read_text())))
+        for thread in (folder / "task").iterdir():
+            kib += sum(peak_kib_with_descendants(int(child)) for child in (thread / "children").read_text().split())
+    return kib
 
 
 def timed_suture(command: str, model: Path, *flags: object) -> Cost:
