@@ -126,7 +126,16 @@ class PythonTorch final : public Torch {
   void load_torchvision() override { ask("load_torchvision"); }
 
   Handle load(const Survey& survey, Purpose purpose) override {
-    return {Handle::Kind::module, ask("load", survey.file->path(), purpose == Purpose::running)};
+    nb::dict records_to_map;
+    if (purpose == Purpose::reading) {
+      for (const auto& [offset, record] : survey.records)
+        records_to_map[nb::cast(record.name)] = nb::make_tuple(offset, record.length);
+    }
+    return {Handle::Kind::module, ask("load", survey.file->path(), purpose == Purpose::running, records_to_map)};
+  }
+
+  std::optional<std::uint64_t> offset_in_file(const char* storage) override {
+    return nb::cast<std::optional<std::uint64_t>>(ask("offset_in_file", reinterpret_cast<std::uintptr_t>(storage)));
   }
 
   std::optional<Block> code(const std::string& function, Calls calls) override {

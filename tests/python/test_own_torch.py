@@ -3,13 +3,16 @@
 import enum
 import os
 import sys
+import zipfile
 from typing import NamedTuple
 
 import pytest
 import torch
 from torch import Tensor, nn
 
-from saved_models import FIXTURES, SharedWeights, altered, attempt, program, replacing, scripted, traced
+import judge
+from saved_models import FIXTURES, Converted, SharedWeights, altered, attempt, program, replacing, scripted, traced
+from timing import timed_with_helpers
 
 OWN_TORCH = os.environ | {"SUTURE_PYTHON": sys.executable}
 COND = FIXTURES / "core_cond_pt" / "model.pt"
@@ -93,6 +96,124 @@ def same_transcript(path, out, *flags):
 
 def test_trace_is_read_alike(tmp_path):
     same_transcript(traced(tmp_path, Traced(), list(torch.randn(2, 1, 40))), tmp_path / "out.onnx")
+
+
+class WithConstants(nn.Module):
+    """A trace puts the plain tensors in constants.pkl, where their storages have the same keys as those of data.pkl."""
+
+    def __init__(self):
+        super().__init__()
+        self.shared = SharedWeights()
+        self.gain, self.shift = torch.randn(2, 3)
+        self.other, self.twin = torch.randn(3), self.gain.clone()
+        self.register_buffer("nothing", torch.zeros(0))
+
+    def forward(self, x):
+        return torch.cat([(self.shared(x)[0] * self.gain + self.shift) * self.twin - self.other, self.nothing])
+
+
+def with_compressed_weight(path, out):
+    with zipfile.ZipFile(path) as source, zipfile.ZipFile(out, "w") as target:
+        for name in source.namelist():
+            is_compressed = name.endswith(("/data/1", "/constants/1"))
+            target.writestr(name, source.read(name), zipfile.ZIP_DEFLATED if is_compressed else zipfile.ZIP_STORED)
+
+
+@pytest.mark.parametrize("how", ["as saved", "frozen", "for mobile", "flatbuffer", "partly compressed", "from a gpu"])
+def test_storages_are_read_alike(tmp_path, how):
+    module, x, path = WithConstants().eval(), torch.randn(1, 40), tmp_path / "changed.pt"
+    saved = traced(tmp_path, module, x)
+    if how == "as saved":
+        path = saved
+    elif how == "frozen":
+        torch.jit.freeze(torch.jit.load(saved)).save(path)
+    elif how == "partly compressed":
+        with_compressed_weight(saved, path)
+    elif how == "from a gpu":
+        on_gpu = replacing(b"\x03\0\0\0cpu", b"\x06\0\0\0cuda:0")
+        altered(saved, path, {"/data.pkl": on_gpu, "/constants.pkl": on_gpu})
+    else:
+        torch.jit.load(saved)._save_for_lite_interpreter(str(path), _use_flatbuffer=how == "flatbuffer")
+    same_transcript(path, tmp_path / "placeholders.onnx", "--input", "x:float32[1,40]")
+    Converted(path, tmp_path, "x:float32[1,40]").gives(module(x), x)
+
+
+class Sparse(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("matrix", torch.randn(3, 3).relu().to_sparse())
+
+    def forward(self, x):
+        return torch.mm(self.matrix, x)
+
+
+def test_sparse_weight_is_read_alike(tmp_path):
+    same_transcript(scripted(tmp_path, Sparse()), tmp_path / "out.onnx", "--input", "x:float32[3,2]")
+
+
+class Table(nn.Module):
+    """Once it is frozen, constants.pkl has each of these names both as a dict's key and as a storage's."""
+
+    def __init__(self):
+        super().__init__()
+        self.table = {name: torch.randn(3) for name in ("1", "0", "2")}
+
+    def forward(self, x):
+        for name, row in self.table.items():
+            x = x * row + len(name)
+        return x
+
+
+def test_string_that_is_also_a_storage_key_is_kept(tmp_path):
+    torch.jit.freeze(torch.jit.script(Table().eval())).save(tmp_path / "model.pt")
+    same_transcript(tmp_path / "model.pt", tmp_path / "out.onnx", "--input", "x:float32[3]")
+
+
+class Restored(nn.Module):
+    """Loading changes its weight in place, so the file does not hold the values that it runs with."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.randn(3)
+
+    @torch.jit.export
+    def __getstate__(self):
+        return self.weight / 2, self.training
+
+    @torch.jit.export
+    def __setstate__(self, state: tuple[Tensor, bool]):
+        self.weight = state[0].mul_(2)
+        self.training = state[1]
+
+    def forward(self, x):
+        return x * self.weight
+
+
+def test_weight_that_loading_computes_is_read_alike(tmp_path):
+    module, x = Restored(), torch.randn(3)
+    path = scripted(tmp_path, module)
+    same_transcript(path, tmp_path / "placeholders.onnx", "--input", "x:float32[3]")
+    Converted(path, tmp_path, "x:float32[3]").gives(module(x), x)
+
+
+CONVERT = "import suture; suture.convert('model.pt', inputs=['x:float32[1,1024]']).save('out.onnx')"
+
+
+@pytest.mark.parametrize("how", ["command", "python", "frozen"])
+def test_weights_are_not_held_in_memory(tmp_path, how):
+    def peak_mib(layer_count):
+        layers = nn.Sequential(*(nn.Linear(1024, 1024) for _ in range(layer_count))).eval()
+        script = torch.jit.trace(layers, torch.ones(1, 1024), check_trace=False)
+        (torch.jit.freeze(script) if how == "frozen" else script).save(tmp_path / "model.pt")
+        export = [judge.program(), "export", "model.pt", "-o", "out.onnx", "--input", "x:float32[1,1024]"]
+        return timed_with_helpers(
+            [sys.executable, "-c", CONVERT] if how == "python" else export, tmp_path, OWN_TORCH
+        ).mib
+
+    baseline = peak_mib(1)
+    assert baseline > 150, "the process that imports PyTorch was not counted"
+    # The 50 further layers have 200 MiB of weights.
+    assert peak_mib(51) - baseline < 100
 
 
 def test_script_is_read_and_run_alike(tmp_path):

@@ -10,6 +10,7 @@ from torch import _C as jit
 from suture._torch import surgery
 from suture._torch.hidden import Hidden, attribute_types
 from suture._torch.listing import Block, Parameter, block_of, parameters_of
+from suture._torch.mapped import MappedArchive, Records
 from suture._torch.operators import Overload, overload_of
 
 HIDDEN_KINDS = {
@@ -32,6 +33,14 @@ class Memory(NamedTuple):
     is_lazy: bool
 
 
+def load_whole(path: str, unit: Any) -> Any:
+    module: Any = jit.import_ir_module(unit, os.fsencode(path), torch.device("cpu"), {}, False)
+    if unit.get_functions():
+        return module
+    # The code of a flatbuffer goes to a unit of its own, which Python cannot reach.
+    return jit.import_ir_module_from_buffer(unit, module.save_to_buffer(), torch.device("cpu"), {}, False)
+
+
 def set_to_evaluate(module: Any) -> None:
     module.setattr("training", False)
     for _, child in jit.ModuleDict(module).items():
@@ -42,6 +51,7 @@ class Torch:
     def __init__(self) -> None:
         self.unit = jit.CompilationUnit()
         self.module: Any = None
+        self.mapped: MappedArchive | None = None
         self.attributes: dict[str, dict[str, Any]] = {}
 
     def release(self) -> str:
@@ -126,18 +136,18 @@ class Torch:
         with suppress(ImportError):
             import torchvision  # noqa: F401
 
-    def load(self, path: str, is_for_running: bool) -> Any:
+    def load(self, path: str, is_for_running: bool, records_to_map: Records) -> Any:
         self.unit = jit.CompilationUnit()
         self.module = None
         self.attributes.clear()
-        self.module = jit.import_ir_module(self.unit, os.fsencode(path), torch.device("cpu"), {}, False)
-        if not self.unit.get_functions():
-            # The code of a flatbuffer goes to a unit of its own, which Python cannot reach.
-            saved = self.module.save_to_buffer()
-            self.module = jit.import_ir_module_from_buffer(self.unit, saved, torch.device("cpu"), {}, False)
+        self.mapped = MappedArchive(path, records_to_map) if records_to_map else None
+        self.module = self.mapped.load(self.unit) if self.mapped else load_whole(path, self.unit)
         if is_for_running:
             set_to_evaluate(self.module)
         return self.module
+
+    def offset_in_file(self, storage: int) -> int | None:
+        return self.mapped.offsets.get(storage) if self.mapped else None
 
     def code(self, name: str, is_inlined: bool) -> Block | None:
         function = self.unit.find_function(name)

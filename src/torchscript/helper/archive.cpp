@@ -122,7 +122,7 @@ Survey survey(const std::string& path) {
     const FileRange range = zip.range(name);
     // The compiler compares constants in order to pool them.
     if (range.file == found.file && range.length > 0)
-      found.records[range.offset] = {range.length, name.starts_with("constants/")};
+      found.records[range.offset] = {name, range.length, name.starts_with("constants/")};
   }
   return found;
 }

@@ -21,6 +21,7 @@ struct Example {
 struct Survey {
   /// An entry that holds a tensor's storage.
   struct Record {
+    std::string name;
     std::uint64_t length;
     /// Whether loading the module looks at its bytes.
     bool is_needed;

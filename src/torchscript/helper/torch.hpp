@@ -152,7 +152,8 @@ class Torch {
   enum class Purpose : std::uint8_t { reading, running, saving };
   /// Loads onto the CPU. The functions below are about the module that was loaded last.
   virtual Handle load(const Survey& survey, Purpose purpose) = 0;
-  virtual std::optional<std::uint64_t> offset_in_file(const char* /*storage*/) { return std::nullopt; }
+  /// Of a storage that is one of the survey's records, in a module for `reading`.
+  virtual std::optional<std::uint64_t> offset_in_file(const char* storage) = 0;
 
   enum class Calls : std::uint8_t { kept, inlined };
   /// The code of a function or a method, by its qualified name; nothing if it is written in C++.
