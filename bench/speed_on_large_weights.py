@@ -43,8 +43,9 @@ class LargeFile:
 
 
 def rows() -> Iterator[Row]:
-    in_python = os.environ | {"SUTURE_PYTHON": sys.executable}
-    for route, helpers in {"pt2": {"": None}, "pt": {"": None, ", with Python's PyTorch": in_python}}.items():
+    usual = {"": dict(os.environ)}
+    in_python = {", with Python's PyTorch": os.environ | {"SUTURE_PYTHON": sys.executable}}
+    for route, helpers in (("pt2", usual), ("pt", usual | in_python)):
         with tempfile.TemporaryDirectory() as folder:
             file = LargeFile.write(route, Path(folder))
             for helper, environment in helpers.items():

@@ -43,7 +43,7 @@ class MappedArchive:
 
     def write_package(self, file: IO[bytes]) -> None:
         # Python's zipfile would refuse an archive that PyTorch wrote without checksums.
-        archive: Any = jit.PyTorchFileReader(os.fsencode(self.path))  # type: ignore[call-overload]
+        archive = jit.PyTorchFileReader(os.fsencode(self.path))
         with ZipFile(file, "w") as package:
             for name in archive.get_all_records():
                 if name not in self.records and (new_name := name_in_package(name)):
