@@ -87,7 +87,7 @@ class Installation:
         commands, code = (
             "\n".join(re.findall(rf"^```{kind}\n(.*?)^```", text, re.M | re.S)) for kind in ("sh", "python")
         )
-        commands = re.sub(r"^\./dev (?!run).*", "", commands, flags=re.M).replace("./dev run", "suture")
+        commands = re.sub(r"^(\./dev (?!run)|pip install).*", "", commands, flags=re.M).replace("./dev run", "suture")
         self.step(
             f"the commands of {name}", "sh", "-ec", re.sub(r"# exits (\d)$", r"|| [ $? = \1 ]", commands, flags=re.M)
         )

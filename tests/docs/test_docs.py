@@ -11,10 +11,14 @@ from judge import ROOT
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # Tests of their own run its recipes, on small models in place of those that they download.
 DOWNLOADING = "cookbook.md"
+# Its commands read the files that its Python wrote.
+CONTINUING = "walkthrough.md"
 pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def test_commands(page, tmp_path):
+    if page.name == CONTINUING:
+        doc_pages.run_python(page, tmp_path)
     doc_pages.run_commands(page, tmp_path)
 
 

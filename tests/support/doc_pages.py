@@ -35,7 +35,8 @@ def anchors(page):
 
 
 def environment_in(folder):
-    (folder / "fixtures").symlink_to(ROOT / "fixtures")
+    if not (folder / "fixtures").exists():
+        (folder / "fixtures").symlink_to(ROOT / "fixtures")
     return os.environ | {
         "PATH": f"{Path(judge.program()).parent}{os.pathsep}{os.environ['PATH']}",
         "PYTHONPATH": str(ROOT / "python"),
@@ -50,7 +51,8 @@ def run_commands(page, folder):
         if bench := re.match(r"\./dev bench ?(\w*)", line):
             # The long measures are run in slices by tests of their own.
             assert (ROOT / "bench" / f"{bench[1] or 'speed'}.py").exists(), line
-        elif not line.startswith("./dev test"):
+        # `./dev bench install` runs the one that installs.
+        elif not line.startswith(("./dev test", "pip install")):
             command = line.replace("./dev run", "suture")
             done = subprocess.run(command, shell=True, cwd=folder, env=environment, capture_output=True, text=True)
             expected = re.search(r"# exits (\d)$", line)
