@@ -10,6 +10,7 @@ from unittest import mock
 
 import torch
 
+from suture._export import torchscript
 from suture._export.dependence import Source
 from suture._export.frozen import Freeze
 from suture._export.guards import (
@@ -114,7 +115,7 @@ class Capturer:
         arguments = [*map(repr, args), *(f"{key}={value!r}" for key, value in kwargs.items())]
         with subject.restored():
             # A class of its own, as TorchScript keeps one compiled type for each class.
-            wrapper = torch.jit.script(type("Wrapper", (Wrapper,), {})(torch.jit.script(subject.function)))
+            wrapper = torchscript.script(type("Wrapper", (Wrapper,), {})(torchscript.script(subject.function)))
             wrapper.define(
                 f"def forward({', '.join(['self', *names.values()])}):\n"
                 f"    return self.{HOLDER}({', '.join(arguments)})\n"
@@ -136,7 +137,7 @@ class Capturer:
         freezes = self._plain_trace_or_nothing(tensors)[1].freezes
         for module in {each.module for each in freezes} - {None, self._subject.module}:
             with contextlib.suppress(Exception), self._subject.restored():
-                scripts[module] = torch.jit.script(module)
+                scripts[module] = torchscript.script(module)
         if not scripts:
             raise NotApplicableError
         tracer, trace = replace(self._tracer, tensors=tensors, scripts=scripts).keeping_numbers()

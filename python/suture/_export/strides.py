@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from suture._export import torchscript
+
 
 def _stride(tensor: torch.Tensor, axis: int) -> torch.Tensor:
     return torch.tensor(tensor.stride(axis))
@@ -14,7 +16,7 @@ def _storage_offset(tensor: torch.Tensor) -> torch.Tensor:
     return torch.tensor(tensor.storage_offset())
 
 
-_scripted = functools.cache(torch.jit.script)
+_scripted = functools.cache(torchscript.script)
 
 
 def traced_stride(tensor: torch.Tensor, dim: int | None = None) -> Any:

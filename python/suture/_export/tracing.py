@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import sympy
 import torch
 
-from suture._export import forks
+from suture._export import forks, torchscript
 from suture._export.autograd import apply_replaced, inlined_apply
 from suture._export.dependence import Source
 from suture._export.frozen import Freeze, Read, TestReached, Watcher
@@ -112,7 +112,7 @@ class Tracer:
             return [each.value for each in outputs]
 
         with self._prepared():
-            module = torch.jit.trace(Flat(self.subject.module, run), copies(self.tensors), check_trace=False)
+            module = torchscript.trace(Flat(self.subject.module, run), copies(self.tensors), check_trace=False)
             if answers and self._changes() - self.subject.example.changed:
                 raise ValueError("this route changes the model, and the example's does not")
         return module, reads, freezes
@@ -149,7 +149,7 @@ class Tracer:
         methods = {name: self._method(part) for name, part in parts.items()}
         with self._prepared():
             wrapper = type("Wrapper", (Wrapper,), methods)(self.subject.module)
-            traced = torch.jit.trace_module(wrapper, dict.fromkeys(methods, copies(self.tensors)), check_trace=False)
+            traced = torchscript.trace_module(wrapper, dict.fromkeys(methods, copies(self.tensors)), check_trace=False)
         arguments = "".join(f"in{index}, " for index in range(len(self.tensors)))
         traced.define(f"def forward(self, {arguments}):\n    return {forks.script_of(tree, arguments)}\n")
         freezes = forks.freezes_of(tree)
