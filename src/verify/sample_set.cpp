@@ -1,6 +1,8 @@
 #include "verify/sample_set.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -30,7 +32,7 @@ const Sample& SampleSet::accept(Sample sample) {
 const Sample* SampleSet::add(Tensors inputs, Recipe recipe) {
   RunResult result = reference_->run(inputs);
   if (result.failure.empty()) return &accept({std::move(recipe), std::move(inputs), std::move(result.tensors)});
-  if (first_failure_.empty()) first_failure_ = result.failure;
+  refusals_.push_back({std::move(recipe.sizes), std::move(result.failure)});
   return nullptr;
 }
 
@@ -110,6 +112,49 @@ void SampleSet::explore_sizes() {
   };
   for (std::size_t symbol = 0; may_try(symbol); ++symbol) vary(symbol);
   for (std::size_t symbol = 0; may_try(symbol); ++symbol) first_of(with_size(sizes, symbol, 1));
+}
+
+std::set<std::int64_t> SampleSet::sizes_of(std::size_t symbol) const {
+  std::set<std::int64_t> sizes;
+  for (const Sample& sample : accepted_) sizes.insert(sample.recipe.sizes[symbol]);
+  return sizes;
+}
+
+bool SampleSet::is_confined(std::size_t symbol) const {
+  if (!has_varied(symbol)) return true;
+  std::set<std::int64_t> accepted = sizes_of(symbol);
+  std::set<std::int64_t> refused;
+  for (const Refusal& each : refusals_) {
+    if (!accepted.contains(each.sizes[symbol])) refused.insert(each.sizes[symbol]);
+  }
+  // A size of 1 broadcasts against a fixed one, so it shows no range.
+  if (base().sizes[symbol] > 1) accepted.erase(1);
+  return *accepted.rbegin() < 2 * *accepted.begin() && refused.size() > accepted.size();
+}
+
+void SampleSet::widen_confined_sizes() {
+  for (std::size_t symbol = 0; symbol < base().sizes.size(); ++symbol) {
+    const std::int64_t size = base().sizes[symbol];
+    // The last one keeps the remainder that the usual strides leave.
+    for (const std::int64_t other : {size / 2, 2 * size, size + ((size + 31) / 32 * 32)}) {
+      if (other > 0 && by_sizes_.size() < max_explored_sizes && is_confined(symbol))
+        first_of(with_size(base().sizes, symbol, other));
+    }
+  }
+}
+
+const Refusal* SampleSet::plainest_refusal(std::size_t symbol) const {
+  const std::set<std::int64_t> accepted = sizes_of(symbol);
+  const auto changes = [&](const Refusal& each) {
+    return std::inner_product(each.sizes.begin(), each.sizes.end(), base().sizes.begin(), 0, std::plus(),
+                              std::not_equal_to());
+  };
+  const Refusal* plainest = nullptr;
+  for (const Refusal& each : refusals_) {
+    if (accepted.contains(each.sizes[symbol])) continue;
+    if (plainest == nullptr || changes(each) < changes(*plainest)) plainest = &each;
+  }
+  return plainest;
 }
 
 const Sample& SampleSet::without_small_sizes(const Sample& sample) {

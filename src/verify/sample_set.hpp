@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,12 @@ struct Sample {
   std::vector<Tensors> calls() const;
 };
 
+/// Inputs that the reference does not accept.
+struct Refusal {
+  Ints sizes;
+  std::string reason;
+};
+
 /// Searches for sizes and values that the reference accepts. The first sample is the base from which the others vary.
 /// Each is run once, and can then be used to check any number of converted models.
 class SampleSet {
@@ -38,7 +45,7 @@ class SampleSet {
   const std::deque<Sample>& accepted() const { return accepted_; }
   const Recipe& base() const { return accepted_.front().recipe; }
   /// Why the reference first refused inputs.
-  const std::string& first_failure() const { return first_failure_; }
+  std::string first_failure() const { return refusals_.empty() ? "" : refusals_.front().reason; }
 
   /// Adds a sample whose outputs are already known.
   const Sample& accept(Sample sample);
@@ -57,6 +64,15 @@ class SampleSet {
   void vary(std::size_t symbol);
   /// Adds sizes that all differ and change parity, sizes that keep their ratios, and 1, which broadcasts.
   void explore_sizes();
+  /// The sizes that the symbol has in the samples.
+  std::set<std::int64_t> sizes_of(std::size_t symbol) const;
+  /// Whether the symbol never varied, or stayed within a factor of 2 while most of its sizes were refused.
+  bool is_confined(std::size_t symbol) const;
+  /// Tries distant sizes for each confined symbol. A bound, a tie between sizes or a divisor lets some of them pass.
+  void widen_confined_sizes();
+  /// Of the refusals with a size of the symbol that no sample has, the one that changes the fewest of the base's sizes.
+  /// Null if there is none.
+  const Refusal* plainest_refusal(std::size_t symbol) const;
   /// The sample with larger sizes in place of 0 and 1, as far as the reference accepts them.
   const Sample& without_small_sizes(const Sample& sample);
 
@@ -70,7 +86,7 @@ class SampleSet {
   Draw draw_;
   std::deque<Sample> accepted_;
   std::map<Ints, const Sample*> by_sizes_;
-  std::string first_failure_;
+  std::vector<Refusal> refusals_;
 };
 
 /// `factor * size + step` for each size.

@@ -2,7 +2,7 @@
 
 #include "verify/verifier.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <iterator>
@@ -108,6 +108,7 @@ class Verifier {
     // A file does not say which of its sizes must be equal, and these keep equal sizes equal.
     for (const Ints& other : {scaled(sizes, 1, 1), scaled(sizes, 2), scaled(sizes, 0, 1)}) samples_.at(other);
     samples_.explore_sizes();
+    samples_.widen_confined_sizes();
     check_new_samples();
     try_later_calls();
     if (!unreached().empty()) seek_branches();
@@ -212,17 +213,31 @@ class Verifier {
     throw Verdict{Outcome::different, summary, mismatch};
   }
 
+  /// Names the dynamic sizes that the original hardly lets vary, with one of its refusals.
+  std::optional<std::string> confined_sizes() const {
+    std::vector<std::string> confined;
+    const Refusal* refusal = nullptr;
+    for (std::size_t symbol = 0; symbol < samples_.base().sizes.size(); ++symbol) {
+      if (!samples_.is_confined(symbol)) continue;
+      confined.push_back(fmt::format("{} = {}", sampler_.label(symbol), fmt::join(samples_.sizes_of(symbol), " or ")));
+      if (refusal == nullptr) refusal = samples_.plainest_refusal(symbol);
+    }
+    if (confined.empty()) return std::nullopt;
+    const std::string gap = fmt::format("The runs covered only {}", fmt::join(confined, ", and "));
+    if (refusal == nullptr) return gap + ": no other size could be tried.";
+    std::vector<std::string> refused;
+    for (const std::int64_t size : refusal->sizes)
+      refused.push_back(fmt::format("{} = {}", sampler_.label(refused.size()), size));
+    return fmt::format("{}: the original itself fails at the other sizes that were tried. At {}: {}", gap,
+                       fmt::join(refused, ", "), refusal->reason);
+  }
+
   std::vector<std::string> gaps() const {
     std::vector<std::string> gaps = checker_.gaps();
     for (const std::string& side : unreached()) gaps.push_back(fmt::format("No input reached {}.", side));
     if (branches_.are_hidden())
       gaps.emplace_back("Which branches the inputs reached is not known, as libtorch ran them.");
-    const Ints& sizes = samples_.base().sizes;
-    for (std::size_t symbol = 0; symbol < sizes.size(); ++symbol) {
-      if (samples_.has_varied(symbol)) continue;
-      gaps.push_back(fmt::format("The size {} was tried only at {}: the original ran at no other.",
-                                 sampler_.label(symbol), sizes[symbol]));
-    }
+    if (std::optional<std::string> gap = confined_sizes()) gaps.push_back(*std::move(gap));
     std::ranges::move(original_.untried_inputs(checker_.ports(), options_.data), std::back_inserter(gaps));
     return gaps;
   }

@@ -1,5 +1,7 @@
 """Agreement counts only where it shows something: noise, small outputs and state."""
 
+import json
+
 import numpy as np
 import onnx
 import pytest
@@ -112,3 +114,40 @@ def test_an_overflow_in_float16_is_blamed_on_the_node_that_overflows(tmp_path, f
     assert attempt(*edit, "--except", "huge", "--except", "y")[0] == 0
     status, said = attempt(*edit)
     assert status == 1 and "huge" in said and "tame" not in said, said
+
+
+def gaps_of(folder, inputs, nodes, **weights):
+    weights = {name: np.asarray(value) for name, value in weights.items()}
+    onnx.save(
+        parse(f"({inputs}) => (float y) {{ {nodes} y = ReduceSum <keepdims = 0> (z) }}", **weights), folder / "m.onnx"
+    )
+    status, said = attempt("verify", folder / "m.onnx", folder / "m.onnx", "--report", folder / "report.json")
+    gaps = json.loads((folder / "report.json").read_text())["verification"]["gaps"]
+    assert status == 0 and all(gap in said for gap in gaps), said
+    return gaps
+
+
+def test_sizes_that_the_original_hardly_lets_vary_are_a_gap(tmp_path):
+    nodes = "p = MaxPool <kernel_shape = [1, 1], strides = [2, 2]> (x) [tokens] z = Reshape(p, to)"
+    (gap,) = gaps_of(tmp_path, "float[N,1,H,W] x", nodes, to=[0, 64])
+    assert gap.startswith("The runs covered only H = 15 or 16, and W = 15 or 16: the original itself fails")
+    assert "At N = 2, H = 17, W = 16: " in gap and "Reshape" in gap and "tokens" in gap
+
+
+def test_a_size_that_only_broadcasts_is_a_gap(tmp_path):
+    (gap,) = gaps_of(tmp_path, "float[N] x", "z = Add(x, four)", four=np.ones(4, np.float32))
+    assert "only N = 1 or 4:" in gap
+
+
+@pytest.mark.parametrize(
+    ("inputs", "nodes", "weights"),
+    [
+        ("float[2,A] x, float[B,2] w", "z = MatMul(x, w)", {}),
+        ("float[N,L] x", "z, i = TopK(x, k)", {"k": [16]}),
+        ("float[N,1,H,W] x", "z = SpaceToDepth <blocksize = 32> (x)", {}),
+        ("float[L] x", "n = Shape(x) p = Slice(t, s, n) z = Add(x, p)", {"t": np.ones(4, np.float32), "s": [0]}),
+    ],
+    ids=["equal", "minimum", "multiple", "maximum"],
+)
+def test_ordinary_constraints_on_sizes_are_no_gap(inputs, nodes, weights, tmp_path):
+    assert gaps_of(tmp_path, inputs, nodes, **weights) == []
