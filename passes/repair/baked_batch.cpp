@@ -1,9 +1,13 @@
 // A Reshape to [1, -1] may be intended, so it is changed only on evidence: the shapes do not work out for a larger
 // batch as the model is, and do once every such Reshape keeps the batch. Both are tried on a copy.
+// Any other size that an exporter has baked into a Reshape is only noted.
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
+#include <optional>
+#include <unordered_set>
 
 #include "analysis/shapes/infer.hpp"
 #include "diagnostics/example_recorder.hpp"
@@ -125,6 +129,40 @@ std::vector<std::size_t> keep_every_batch(Model& model, const Shape& batches) {
   return changed;
 }
 
+/// An expression in dynamic sizes, and the only value of it at which a node runs.
+struct BakedSize {
+  Dim size;
+  std::int64_t value;
+};
+
+/// A Reshape keeps the number of elements. If its input has a dynamic factor where its result has a constant one, the
+/// two must be equal, unless the tensor is empty.
+std::optional<BakedSize> baked_size_of(const Node& node) {
+  if (!node.is("Reshape") || node.input(0) == nullptr) return std::nullopt;
+  const std::optional<Shape>& before = node.input(0)->type.shape;
+  const std::optional<Shape>& after = node.output().type.shape;
+  if (!before || !after) return std::nullopt;
+  const Dim count = element_count(*after);
+  const std::vector<Dim> kept = count.symbols();
+  const auto without_kept = [&](Dim size) {
+    return size.substitute([&](Dim symbol) { return std::ranges::count(kept, symbol) > 0 ? Dim(1) : symbol; });
+  };
+  Dim fixed = 1;
+  Dim dynamic = 1;
+  for (const Dim size : *before) {
+    const Dim rest = without_kept(size);
+    Dim& product = rest.is_constant() ? fixed : dynamic;
+    product = product * rest;
+  }
+  const std::int64_t factor = fixed.constant().value_or(0);
+  const std::int64_t wanted = without_kept(count).constant().value_or(0);
+  if (dynamic.is_constant() || !dynamic.is_named() || factor <= 0 || wanted <= 0) return std::nullopt;
+  // The symbols that the result keeps may be left out only if they form the same factor on both sides.
+  if (element_count(*before) * wanted != dynamic * factor * count) return std::nullopt;
+  const std::int64_t common = std::gcd(factor, wanted);
+  return BakedSize{dynamic * (factor / common), wanted / common};
+}
+
 }  // namespace
 
 void repair_baked_batch(Model& model, bool is_independent, FaultLog& log) {
@@ -161,6 +199,28 @@ void repair_baked_batch(Model& model, bool is_independent, FaultLog& log) {
     keep_batch(reshape);
   }
   if (!log.skips(fault::baked_batch)) remove_dead_code(*model.graph);
+}
+
+void note_baked_sizes(const Model& model, Report& report) {
+  const Shape batches = batch_sizes(*model.graph);
+  std::unordered_set<Dim> unnoted;
+  for (const Value* input : model.graph->inputs()) {
+    for (const Dim size : input->type.shape.value_or(Shape())) unnoted.insert(size);
+  }
+  // A node in a subgraph may be meant for just the sizes at which it is reached.
+  for (const Node& node : *model.graph) {
+    const std::optional<BakedSize> baked = baked_size_of(node);
+    if (!baked) continue;
+    const std::vector<Dim> symbols = baked->size.symbols();
+    if (!std::ranges::all_of(symbols, [&](Dim symbol) { return unnoted.contains(symbol); })) continue;
+    for (const Dim symbol : symbols) unnoted.erase(symbol);
+    // `repair_baked_batch` has spoken of this one.
+    if (baked->value == 1 && reshapes_to_one(node) && std::ranges::count(batches, baked->size) > 0) continue;
+    report.note(fmt::format(
+        "The model runs only where {} is {}, as {} reshapes {} to {}. If the exporter baked in a size of its example, "
+        "export the model again, or give it fixed sizes.",
+        baked->size, baked->value, place_of(node), node.input(0)->type, node.output().type));
+  }
 }
 
 }  // namespace suture

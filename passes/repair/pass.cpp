@@ -37,6 +37,7 @@ void repair(Model& model, Context& context) {
   }
   repair_baked_batch(model, context.assumes("independent_samples"), log);
   repair_and_check_types(model, InferOptions::Existing::distrust, log);
+  note_baked_sizes(model, context.report);
 }
 
 void repair_lowered(Model& model, Context& context) {

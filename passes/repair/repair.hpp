@@ -21,6 +21,9 @@ void repair_exporter_faults(Model& model, FaultLog& log);
 /// `is_independent` means that the user has stated that the rows of the inputs are separate samples.
 void repair_baked_batch(Model& model, bool is_independent, FaultLog& log);
 
+/// Notes where a Reshape to a constant size restricts the dynamic sizes of the inputs. Types must be inferred.
+void note_baked_sizes(const Model& model, Report& report);
+
 /// Infers every type, adds casts where dtypes disagree, and corrects wrong declarations. Returns what still conflicts.
 std::vector<Contradiction> repair_types(Model& model, InferOptions::Existing existing, FaultLog& log);
 

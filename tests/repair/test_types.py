@@ -5,6 +5,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+import suture
 from graph_text import normal
 from repairing import parse
 
@@ -126,7 +127,25 @@ def test_a_reshape_to_one_row_may_be_meant(repair):
 def test_a_baked_batch_that_cannot_be_freed_is_noted(repair):
     text = "g (float[N,3] x) => (float[3] y) { a = Reshape(x, row) y = Reshape(a, flat) }"
     repair.fixes(with_weights(text, row=[1, 3], flat=[3]))
-    assert "only for a batch of 1" in repair.said
+    assert "only for a batch of 1" in repair.said and "runs only where" not in repair.said
+
+
+def reshaped_beside_its_batch(sizes):
+    text = """g (float[N,H,W,4] x) => (float[?,?,?] y) {
+        batch = Shape <end = 1> (x)  target = Concat <axis = 0> (batch, sizes)
+        y = Reshape(x, target)  again = Reshape(x, target) }"""
+    return with_weights(text, sizes=sizes)
+
+
+def test_a_size_that_is_baked_into_a_reshape_is_noted(repair):
+    repair.fixes(reshaped_beside_its_batch([64, 4]))
+    assert repair.said.count("runs only where H*W is 64, as the Reshape that gives y") == 1
+    assert "runs only where H*W is 64" in suture.check(repair.source).notes[0]
+
+
+def test_a_reshape_that_follows_the_sizes_is_not_noted(repair):
+    repair.fixes(reshaped_beside_its_batch([-1, 64]))
+    assert "runs only where" not in repair.said
 
 
 ZEROS = "s = Shape(x)  zeros = ConstantOfShape <value = float[1] {0}> (s)"
