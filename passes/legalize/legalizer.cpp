@@ -126,6 +126,12 @@ std::vector<const Node*> live_nodes_between(const Node* start, const Node& end) 
 
 bool is_built_by_rule(const Node& node) { return node.origin != nullptr && !node.origin->rule.empty(); }
 
+std::string stem_of_name(const Node& node) {
+  const std::string suffix = "/" + node.signature().op_type;
+  const bool is_derived = is_built_by_rule(node) && node.name.ends_with(suffix);
+  return node.name.substr(0, node.name.size() - (is_derived ? suffix.size() : 0));
+}
+
 Legalizer::Legalizer(int opset, const Target& target, Context& context)
     : opset_(opset), target_(&target), context_(&context), versions_(opset) {}
 
@@ -204,7 +210,7 @@ bool Legalizer::convert(Node& node) {
                          .evaluate = evaluate_one,
                          .target_opset = opset_,
                          .assumptions = &context_->settings.assumptions});
-  builder.node_name = node.name;
+  builder.node_name = stem_of_name(node);
   builder.origin = std::make_shared<const Origin>(Origin{node.origin ? node.origin->source : "", "legalize"});
   const std::vector<Value*> inputs(node.inputs().begin(), node.inputs().end());
   bool is_changed = false;

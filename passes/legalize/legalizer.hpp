@@ -66,5 +66,7 @@ class Legalizer {
 
 /// Whether a rule made the node, as opposed to its coming in the file.
 bool is_built_by_rule(const Node& node);
+/// What the nodes that replace this one are named after. For `a/Add`, which a rule has built, that is `a`.
+std::string stem_of_name(const Node& node);
 
 }  // namespace suture

@@ -8,15 +8,18 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <range/v3/view/zip.hpp>
 
 #include "analysis/validate/validate.hpp"
 #include "formats/onnx/ir_version.hpp"
 #include "ir/bodies.hpp"
 #include "ir/dead_code.hpp"
+#include "ir/example_sizes.hpp"
 #include "ir/placeholder.hpp"
 #include "passes/legalize/legalizer.hpp"
 #include "passes/legalize/structure/constants.hpp"
 #include "passes/simplify/steps.hpp"
+#include "pipeline/files.hpp"
 #include "pipeline/pass.hpp"
 #include "support/fail.hpp"
 #include "target/tensors.hpp"
@@ -82,12 +85,17 @@ std::vector<Diagnostic> grouped(const std::vector<Diagnostic>& all) {
   return groups;
 }
 
+/// Withdraws the faults that were listed when it still seemed that they could be repaired.
+void unlist(const std::vector<Diagnostic>& blockers, Report& report) {
+  for (const Diagnostic& each : blockers)
+    std::erase_if(report.faults,
+                  [&](const Fault& fault) { return fault.mendable && each.text.starts_with(fault.message); });
+}
+
 void refuse(const std::vector<Diagnostic>& blockers, Context& context) {
+  unlist(blockers, context.report);
   std::string lines;
   for (const Diagnostic& each : blockers) {
-    // It was listed when it still seemed that it could be repaired.
-    std::erase_if(context.report.faults,
-                  [&](const Fault& fault) { return fault.mendable && each.text.starts_with(fault.message); });
     context.log.refuse(*each.code, each.place, each.message());
     const Fault& fault = context.report.faults.back();
     lines += fmt::format("\n  {}: {}: {}", fault.name, fault.place, fault.message);
@@ -107,13 +115,35 @@ void note_avoided_nodes(const Model& model, Context& context) {
 
 bool is_dynamic_input(const Diagnostic& each) { return each.node == nullptr && each.code == &fault::target_sizes; }
 
+/// Gives the model the sizes of a PyTorch file's example again, which lowering has dropped.
+void recall_example(Model& model, const std::string& source) {
+  if (source.empty() || identify(source) == FileKind::onnx) return;
+  Report ignored;
+  const Model captured = read_model(source, identify(source), ignored);
+  const ExampleSizes examples = example_sizes(captured);
+  for (const auto& [input, parameter] : ranges::views::zip(model.graph->inputs(), captured.graph->inputs())) {
+    // A list becomes several inputs, so the positions no longer agree after it.
+    if (!input->type.shape || !parameter->type.shape) return;
+    for (const auto& [size, recorded] : ranges::views::zip(*input->type.shape, *parameter->type.shape)) {
+      if (const auto known = size_in_example(recorded, examples)) add_example_size(model, size, *known);
+    }
+  }
+}
+
+std::vector<Diagnostic> find_dynamic_inputs(Model& model, const Context& context) {
+  if (std::ranges::none_of(find_blockers(model, context.target), is_dynamic_input)) return {};
+  recall_example(model, context.settings.source);
+  std::vector<Diagnostic> found = find_blockers(model, context.target);
+  std::erase_if(found, std::not_fn(is_dynamic_input));
+  return found;
+}
+
 void retarget(Model& model, Context& context) {
   std::map<const Node*, std::string> reasons;
   // Placeholders that PyTorch wrote may write in place, so their order and their duplicates matter.
   const bool may_fold = !has_pytorch_operators(model);
   // The advice on these must name the dtypes that the inputs have now.
-  std::vector<Diagnostic> dynamic_inputs = find_blockers(model, context.target);
-  std::erase_if(dynamic_inputs, std::not_fn(is_dynamic_input));
+  std::vector<Diagnostic> dynamic_inputs = find_dynamic_inputs(model, context);
   for (int round = 0; round < max_rounds; ++round) {
     if (may_fold) fold(model, context);
     const bool is_restructured = run_each(whole_graph_passes, model, context);
@@ -127,7 +157,12 @@ void retarget(Model& model, Context& context) {
   if (context.target.private_buffers) find_pass("private_buffers").run(model, context);
   std::vector<Diagnostic> blockers = find_blockers(model, context.target);
   std::erase_if(blockers, is_dynamic_input);
-  blockers.insert(blockers.begin(), dynamic_inputs.begin(), dynamic_inputs.end());
+  // Most nodes are blocked only for want of sizes, and which ones shows only when those are given.
+  if (!dynamic_inputs.empty()) {
+    unlist(blockers, context.report);
+    if (!blockers.empty()) dynamic_inputs.back().text += ". Fix the sizes first, as some nodes can be judged only then";
+    blockers = std::move(dynamic_inputs);
+  }
   for (Diagnostic& each : blockers) {
     const auto reason = reasons.find(each.node);
     if (reason == reasons.end()) continue;

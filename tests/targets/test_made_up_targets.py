@@ -4,11 +4,13 @@ import json
 
 import onnx
 import pytest
+import torch
 
 import judge
 import suture
 from graph_text import feeds, parse
 from judge import ROOT
+from saved_models import attempt, program
 
 ALL_BUT = 'extends "onnx"; '
 
@@ -126,13 +128,37 @@ BLOCKED = (
 
 
 def test_all_blockers_are_refused_at_once(prepare):
-    said = prepare(*BLOCKED).refusal()
-    assert (
-        "target_sizes: input x: Acme needs fixed sizes, and x is float32[N,2,2]. Pass --input 'x:float32[1,2,2]'"
-        in said
-    )
+    said = prepare(*(part.replace("[N", "[3") for part in BLOCKED)).refusal()
     assert "target_operator: the Det that gives a, and 1 more: Acme has no Det" in said
     assert "target_miscomputes: the Sin that gives y: Acme miscomputes this Sin: it drifts" in said
+
+
+def test_dynamic_sizes_are_refused_before_the_nodes_are_judged(prepare):
+    work = prepare(*BLOCKED)
+    said = work.refusal()
+    assert "target_sizes: input x: Acme needs fixed sizes, and x is float32[N,2,2]. Fix the sizes first" in said
+    assert "Pass --input 'x:float32[<N>,2,2]'" in said and "Det" not in said
+    assert [fault.name for fault in suture.check(work.source, target=work.target).faults] == ["target_sizes"]
+
+
+def test_the_sizes_that_are_suggested_are_those_of_the_example(tmp_path):
+    path = program(tmp_path, torch.nn.ReLU(), torch.ones(5, 7), dynamic_shapes=[{0: torch.export.Dim("n")}])
+    status, said = attempt("export", path, "-o", tmp_path / "out.onnx", "--target", "tract")
+    assert status == 1 and ":float32[5,7]', with your sizes" in said, said
+
+
+def test_nodes_are_named_after_the_files_node_however_often_they_are_replaced(prepare):
+    statements = "operator Mul, Tanh; rule Neg(x) => x * -1; rule Sin(x) => Neg(Tanh(x)); rule Cos(x) => Sin(x);"
+    work = prepare(statements, "y = Cos(x)")
+    work.model.graph.node[0].name = "wave"
+    onnx.save(work.model, work.source)
+    work.run()
+    assert [node.name for node in onnx.load(work.out).graph.node] == ["wave/Tanh", "wave/Mul"]
+
+
+def test_a_dtype_that_is_held_in_another_is_counted_under_its_fault(prepare):
+    done = prepare(ALL_BUT + "dtypes float32;", "y = Relu(x)", "float16[2] x", "float16[2] y").run()
+    assert "rewrote  target_dtype x" in done.stdout
 
 
 @pytest.mark.parametrize(

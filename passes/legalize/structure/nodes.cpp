@@ -4,6 +4,7 @@
 
 #include "ir/bodies.hpp"
 #include "ir/ops/traits.hpp"
+#include "passes/legalize/legalizer.hpp"
 #include "rewrite/builder/builder.hpp"
 #include "rewrite/builder/onnx_call.hpp"
 #include "rewrite/builder/shaping.hpp"
@@ -19,7 +20,7 @@ bool is_gone(const Node& node) {
 
 bool replace(Node& node, const Rule& rule, Context& context) {
   Builder builder(node, context.for_rules());
-  builder.node_name = node.name;
+  builder.node_name = stem_of_name(node);
   builder.origin = std::make_shared<const Origin>(Origin{node.origin ? node.origin->source : "", rule.label()});
   std::string reason;
   const std::optional<Results> results = builder.try_rule(rule, Call::of(node), reason);

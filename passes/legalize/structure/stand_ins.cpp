@@ -21,8 +21,8 @@
 namespace suture::structure {
 namespace {
 
-/// The origin of the Casts that change no value.
-const std::string label = "stand_in";
+/// The origin of the Casts that change no value, and the name under which the changes are counted.
+const std::string label(fault::target_dtype.name);
 
 bool is_exact_cast(const Node& node) { return node.is("Cast") && node.origin && node.origin->rule == label; }
 

@@ -1,10 +1,11 @@
 // What keeps a model from running in a target that the user has named.
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "analysis/validate/validate.hpp"
+#include "ir/example_sizes.hpp"
 
 namespace suture {
 namespace {
@@ -16,13 +17,22 @@ bool is_dynamic(const Value& input) {
   return input.initializer() == nullptr && !(input.type.shape && constant_sizes(*input.type.shape));
 }
 
-Diagnostic dynamic_input(const Value& input, const Target& target) {
-  Type example = Type::tensor(input.type.dtype, input.type.shape.value_or(Shape(1, Dim(1))));
-  std::ranges::replace_if(*example.shape, [](Dim size) { return !size.is_constant(); }, Dim(1));
-  return {
-      &fault::target_sizes, nullptr, "input " + input.name,
-      fmt::format("{} needs fixed sizes, and {} is {}", target.name, input.name, input.type),
-      fmt::format("Pass --input '{}:{}', with your sizes, to `suture export` or `suture edit`.", input.name, example)};
+/// The example's sizes, and a blank such as `<batch>` for each that is not known.
+std::string suggested_sizes(const Type& type, const ExampleSizes& examples) {
+  if (!type.shape) return "<sizes>";
+  std::vector<std::string> sizes;
+  for (const Dim size : *type.shape) {
+    const std::optional<std::int64_t> known = size_in_example(size, examples);
+    sizes.push_back(known ? fmt::to_string(*known) : fmt::format("<{}>", size.is_named() ? format_as(size) : "size"));
+  }
+  return fmt::to_string(fmt::join(sizes, ","));
+}
+
+Diagnostic dynamic_input(const Value& input, const ExampleSizes& examples, const Target& target) {
+  return {&fault::target_sizes, nullptr, "input " + input.name,
+          fmt::format("{} needs fixed sizes, and {} is {}", target.name, input.name, input.type),
+          fmt::format("Pass --input '{}:{}[{}]', with your sizes, to `suture export` or `suture edit`.", input.name,
+                      input.type.dtype, suggested_sizes(input.type, examples))};
 }
 
 void judge_port(const std::string& place, const Type& type, const Target& target, std::vector<Diagnostic>& found) {
@@ -44,7 +54,7 @@ std::vector<Diagnostic> find_blockers(const Model& model, const Target& target) 
   std::vector<Diagnostic> found;
   const Graph& graph = *model.graph;
   for (const Value* input : graph.inputs()) {
-    if (target.fixed_sizes && is_dynamic(*input)) found.push_back(dynamic_input(*input, target));
+    if (target.fixed_sizes && is_dynamic(*input)) found.push_back(dynamic_input(*input, example_sizes(model), target));
   }
   const bool awaits_sizes = !found.empty();
   for (const Value* input : graph.inputs()) judge_port("input " + input->name, input->type, target, found);
