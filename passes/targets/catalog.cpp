@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <boost/algorithm/string/predicate.hpp>
 #include <filesystem>
 #include <map>
@@ -25,27 +26,51 @@ std::map<std::string, std::string_view, std::less<>>& embedded_files() {
   return files;
 }
 
+/// The release that a file was written for, where its name does not say. ONNX Runtime's names do.
+constexpr auto described_releases = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"mnn", "3.6"},
+    {"opencv@4", "4.14"},
+    {"opencv@5", "5.1"},
+    {"openvino", "2026.5"},
+    {"qnn", "2.7"},
+    {"rknn", "2.3"},
+    {"tensorrt", "10.15"},
+    {"tract", "0.23"},
+});
+
+/// The major and the minor number of a version such as `4.14.0-dev`, with -1 for what is no number.
+std::vector<int> parse_version(std::string_view text) {
+  std::vector<int> version;
+  for (const auto part : std::views::split(text.substr(0, text.find_first_of("-+")), '.') | std::views::take(2))
+    version.push_back(parse_number<int>(std::string(std::ranges::begin(part), std::ranges::end(part))).value_or(-1));
+  return version.empty() ? std::vector{-1} : version;
+}
+
 /// `opencv@4`, taken apart.
 struct VersionedName {
   std::string name;
   std::vector<int> version;
 
   explicit VersionedName(std::string_view id) : name(id.substr(0, id.find('@'))) {
-    if (name.size() == id.size()) return;
-    for (const auto part : std::views::split(id.substr(name.size() + 1), '.'))
-      version.push_back(parse_number<int>({part.begin(), part.end()}).value_or(-1));
-    if (version.empty()) version.push_back(-1);
+    if (name.size() < id.size()) version = parse_version(id.substr(name.size() + 1));
   }
   friend auto operator<=>(const VersionedName&, const VersionedName&) = default;
 };
 
-/// Whether a file for `known` holds for `wanted`. A later release takes what an earlier one did. `opencv@4` stands for
-/// the last release of its series, so it does not hold for `opencv@4.5`.
-bool holds_for(const VersionedName& known, const VersionedName& wanted) {
+/// Whether `id` is the file for `wanted`, given that no newer file is. A later release takes what an earlier one did,
+/// so it is an error if `wanted` is older than the release that the file describes.
+bool is_file_for(const std::string& id, const VersionedName& wanted) {
+  const VersionedName known(id);
   if (known.name != wanted.name || std::ranges::count(wanted.version, -1) > 0) return false;
   if (wanted.version.empty()) return true;
-  const bool is_as_precise = known.version.size() == std::min<std::size_t>(wanted.version.size(), 2);
-  return is_as_precise && known.version <= wanted.version;
+  if (wanted.version < known.version) return false;
+  const auto* const release = std::ranges::find(described_releases, id, [](const auto& each) { return each.first; });
+  if (release == described_releases.end()) return !known.version.empty();
+  if (wanted.version >= parse_version(release->second)) return true;
+  fail(Status::usage,
+       "there is no target for {0} {1}. The nearest is `{2}`, which holds from {3} on. Upgrade {0}, or use that target "
+       "and verify the result in your release.",
+       wanted.name, fmt::join(wanted.version, "."), id, release->second);
 }
 
 std::string resolve(const std::string& id) {
@@ -54,7 +79,7 @@ std::string resolve(const std::string& id) {
   const VersionedName wanted(id);
   std::vector<std::string> namesakes;
   for (const std::string& each : ids | std::views::reverse) {
-    if (holds_for(VersionedName(each), wanted)) return each;
+    if (is_file_for(each, wanted)) return each;
     if (VersionedName(each).name == wanted.name) namesakes.insert(namesakes.begin(), each);
   }
   if (!namesakes.empty())
@@ -70,9 +95,8 @@ struct Location {
   bool is_built_in;
 };
 
-bool is_path(const std::string& word) {
-  return boost::iends_with(word, extension) || word.find('/') != std::string::npos;
-}
+/// OpenVINO's versions have slashes, as in `2026.5.1-1-abc-releases/2026/5`.
+bool is_path(const std::string& word) { return boost::iends_with(word, extension) || word.find('/') < word.find('@'); }
 
 Location locate(const std::string& name_or_path, const Location& beside) {
   if (!is_path(name_or_path)) return {resolve(name_or_path) + std::string(extension), true};

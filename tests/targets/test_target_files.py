@@ -1,5 +1,7 @@
 """The format of target files, and how a name finds one."""
 
+import re
+
 import pytest
 
 import judge
@@ -41,6 +43,28 @@ def test_a_version_gets_the_newest_file_that_is_not_newer(asked, found):
 @pytest.mark.parametrize("name", ["onnxruntime@1.14", "onnxruntime@1", "onnxruntime@", "onnxruntime@new"])
 def test_a_version_without_a_file_is_refused(name):
     assert "Choose from onnxruntime@1.15, " in mistake(name)
+
+
+@pytest.mark.parametrize(
+    ("asked", "found"),
+    [
+        ("opencv@5.1.0", "opencv@5"),
+        ("opencv@4.14.0.94", "opencv@4"),
+        ("opencv@4.15.0-dev", "opencv@4"),
+        ("openvino@2026.5.1-100-abc-releases/2026/5", "openvino"),
+        ("onnxruntime@1.23.0.dev20250101", "onnxruntime@1.22"),
+    ],
+)
+def test_a_version_may_be_given_as_its_package_prints_it(asked, found):
+    assert shown(asked).split()[0] == found
+
+
+@pytest.mark.parametrize("target", ["mnn", "opencv@4", "opencv@5", "openvino", "qnn", "rknn", "tensorrt", "tract"])
+def test_a_target_holds_from_the_release_that_it_describes(target):
+    name = target.partition("@")[0]
+    major, minor = re.findall(r"(\d+)\.(\d+)", shown(target))[-1]
+    assert shown(f"{name}@{major}.{minor}.0") == shown(target)
+    assert f"`{target}`, which holds from {major}.{minor} on" in mistake(f"{name}@{major}.{int(minor) - 1}.9")
 
 
 def test_a_mistyped_name():

@@ -81,6 +81,12 @@ def test_another_version_of_the_runtime_does_not_count(model):
     assert done.returncode == 0 and "opencv@4 was not run" in done.stderr and "has OpenCV 5" in done.stderr
 
 
+@pytest.mark.parametrize("version", ["5.1.0", "5.1.0.94", "5.1.0-dev"])
+def test_a_full_version_is_run_whatever_its_build(model, version):
+    done = call("verify", model, model, "--target", f"opencv@{version}", env=having("opencv@5"))
+    assert "in OpenCV 5.1.0" in done.stdout and "was not run" not in done.stderr, done.stdout + done.stderr
+
+
 @pytest.mark.parametrize("name", ["qnn", "tensorrt"])
 def test_a_target_that_cannot_be_run_says_so(model, name):
     done = judge.suture("verify", model, model, "--target", name)
