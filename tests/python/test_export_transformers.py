@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import suture
-from exporting import assert_matches, export
+from exporting import assert_gives, assert_matches, export
 
 transformers = pytest.importorskip("transformers")
 
@@ -117,3 +117,22 @@ def test_a_trace_that_lost_nothing_is_not_refused(kind, axes):
     for shape in [(1, 5), (4, 5), (1, 1), (3, 40)][: 2 * len(axes)]:
         ids = torch.randint(32, shape)
         assert_matches(exported, model, ids, torch.ones_like(ids))
+
+
+@pytest.mark.parametrize("names", [["attention_mask"], ["attention_mask", "position_ids"]], ids=len)
+def test_a_mask_with_sizes_of_its_own_does_not_cost_further_captures(names):
+    """Transformers takes a mask that is shorter than the tokens, and no capture does."""
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+    model = transformers.LlamaModel(transformers.LlamaConfig(vocab_size=32, use_cache=False, **sizes)).eval()
+
+    def inputs(batch, length):
+        ids = torch.randint(32, (batch, length))
+        others = {"attention_mask": torch.ones_like(ids), "position_ids": torch.arange(length).repeat(batch, 1)}
+        return {"input_ids": ids, **{name: others[name] for name in names}}
+
+    axes = {name: [0, 1] for name in ("input_ids", *names)}
+    exported = export(model, kwargs=inputs(1, 7), dynamic_axes=axes, expect=["does not take every size"])
+    assert (exported.capture, exported.given_up, exported.verified) == ("export", [], True)
+    feed = inputs(3, 11)
+    assert_gives(exported, feed.values(), model(**feed).last_hidden_state)

@@ -74,7 +74,8 @@ class Capturer:
         )
         self._count = 0
         self._program: tuple[torch.export.ExportedProgram, Capture] | None = None
-        self._trace: tuple[Tracer, Trace] | None = None
+        # Several strategies start from the plain trace, so the last one is kept, or else its error.
+        self._trace: tuple[Sequence[torch.Tensor], tuple[Tracer, Trace] | Exception] | None = None
 
     def keep_to_assumed_lines(self) -> None:
         """From now on the model is run only on inputs for which those lines read what they read for the example."""
@@ -164,9 +165,14 @@ class Capturer:
             return self._saved(program, zero_tests, is_wrapped=True)
 
     def _plain_trace(self, tensors: Sequence[torch.Tensor]) -> tuple[Tracer, Trace]:
-        if self._trace is None or self._trace[0].tensors is not tensors:
-            self._trace = replace(self._tracer, tensors=tensors).keeping_numbers()
-        return self._trace
+        if self._trace is None or self._trace[0] is not tensors:
+            try:
+                self._trace = tensors, replace(self._tracer, tensors=tensors).keeping_numbers()
+            except Exception as error:
+                self._trace = tensors, error
+        if isinstance(outcome := self._trace[1], Exception):
+            raise outcome
+        return outcome
 
     def _plain_trace_or_nothing(self, tensors: Sequence[torch.Tensor]) -> tuple[Tracer, Trace]:
         try:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -20,6 +19,7 @@ from suture._export.diagnostics import ExportWarning, MismatchError, silenced
 from suture._export.history import STATELESS, History, counters_as_buffers
 from suture._export.interface import Interface, report_of, take_weights_as_inputs
 from suture._export.names import name_outputs
+from suture._export.progress import Progress
 from suture._export.requests import from_dynamic_axes, from_dynamic_shapes
 from suture._export.result import Destination, Exported
 from suture._export.search import Attempt, Search, Strategy
@@ -76,7 +76,8 @@ def export(
 
     Raises MismatchError if no capture gives the model's results, and ModelError if none can be converted; nothing is
     written then. The message names what may be stated in `assume`, such as a line whose value is fixed. What is not
-    as it was asked for, or was not verified, is an ExportWarning.
+    as it was asked for, or was not verified, is an ExportWarning. Unless `verbose` is False, stderr is told why each
+    capture was given up, and on a terminal the time of each stage.
     """
     warnings: list[str] = []
     options.check_destination(f)
@@ -98,6 +99,8 @@ def export(
     native_rules(conversion["rules"])  # A mistake in them is raised before the model is captured.
     given_inputs, given_outputs = options.names(input_names, "input_names"), options.names(output_names, "output_names")
 
+    progress = Progress(verbose)
+    attempts: list[Attempt] = []
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="suture-")))
         stack.enter_context(silenced())
@@ -110,19 +113,20 @@ def export(
 
         read_program = functools.partial(programs.subject_of, for_inference="inference" in assumed)
         read = read_program if program else Subject.from_example
-        try:
-            subject = read(model, args, kwargs or {}, given_inputs, warnings)
-        except UsageError:
-            # The model may run here only through its code for ONNX export, as when it needs a CUDA kernel otherwise.
-            stack.enter_context(in_onnx_export(True))
-            subject = read(model, args, kwargs or {}, given_inputs, warnings)
-        history = History(subject)
-        if STATELESS not in assumed:
-            history = History(subject := stack.enter_context(counters_as_buffers(subject)))
-            if lost := history.lost_by_any_graph():
-                raise MismatchError(f"{lost} Nothing was written.")
-        with symbolic_nodes_recorded() as symbolic_nodes:
-            has_export_code = check_export_code(subject, conversion["opset"], assumed, warnings)
+        with progress.stage("running the example"):
+            try:
+                subject = read(model, args, kwargs or {}, given_inputs, warnings)
+            except UsageError:
+                # The model may run here only through its code for ONNX export, as when the rest needs a CUDA kernel.
+                stack.enter_context(in_onnx_export(True))
+                subject = read(model, args, kwargs or {}, given_inputs, warnings)
+            history = History(subject)
+            if STATELESS not in assumed:
+                history = History(subject := stack.enter_context(counters_as_buffers(subject)))
+                if lost := history.lost_by_any_graph():
+                    raise MismatchError(f"{lost} Nothing was written.")
+            with symbolic_nodes_recorded() as symbolic_nodes:
+                has_export_code = check_export_code(subject, conversion["opset"], assumed, warnings)
         if verify and symbolic_nodes:
             verify = False
             names = ", ".join(sorted(symbolic_nodes))
@@ -134,17 +138,20 @@ def export(
             interface = _interface(subject, program, given_outputs, dynamic_axes, dynamic_shapes, warnings)
             samples = Samples(subject, interface.symbols, checking)
             verifier = Verifier(samples) if verify else None
-            search = Search(interface, samples, verifier, conversion, history, has_export_code)
+            search = Search(interface, samples, verifier, conversion, history, has_export_code, progress)
             capturer = Capturer(subject, interface.symbols, assumed, folder, search.infer_sizes)
             if any(map(options.is_line, assumed)):
                 capturer.keep_to_assumed_lines()
-            return search, search.run(_strategies(model, capturer, capture, is_training, subject))
+            found = search.run(_strategies(model, capturer, capture, is_training, subject))
+            attempts.extend(search.attempts)
+            return search, found
 
         search, found = searched(subject)
         if found is None and subject.numbers and not program:
+            names = ", ".join(each.name for each in subject.numbers)
+            progress.say(f"starting again with these numbers fixed, since no capture takes them as inputs: {names}")
             search, found = searched(subject.with_numbers_fixed())
             if found:
-                names = ", ".join(each.name for each in subject.numbers)
                 warnings.append(
                     f"No capture takes these numbers as inputs, so they are fixed at the example's: {names}."
                 )
@@ -159,11 +166,13 @@ def export(
         for weight in found.model.initializers:
             found.model.add_input(weight)
     verified = found.verdict is not None and found.verdict.verified
-    exported = Exported(found.model, found.strategy.kind, verified, report_of(found.model))
+    given_up = [(each.strategy.label, each.failure) for each in attempts if each is not found]
+    exported = Exported(found.model, found.strategy.kind, verified, report_of(found.model), progress.stages, given_up)
     if f is not None:
-        exported.save(f, external_data=external_data or use_external_data_format)
-    if verbose is not False:
-        _print_summary(found, search.attempts if verbose else [], exported)
+        with progress.stage("writing"):
+            exported.save(f, external_data=external_data or use_external_data_format)
+    for line in (_summary(found), *exported.report.notes):
+        progress.say(line)
     return exported
 
 
@@ -230,13 +239,9 @@ def _warn(warnings: Iterable[str]) -> None:
         warn(text, ExportWarning, stacklevel=3)
 
 
-def _print_summary(found: Attempt, failed: Sequence[Attempt], exported: Exported) -> None:
-    lines = [f"{each.strategy.label} failed: {each.failure}" for each in failed if each is not found]
+def _summary(found: Attempt) -> str:
     checked = "not verified"
-    if found.verdict:
-        count = len(found.verdict.passed)
-        checked = (
-            f"{'verified' if exported.verified else 'shapes checked'} on {count} set{'s' * (count != 1)} of inputs"
-        )
-    for line in (*lines, f"captured with {found.strategy.label}, and {checked}", *exported.report.notes):
-        print(f"suture: {line}", file=sys.stderr)
+    if verdict := found.verdict:
+        count = len(verdict.passed)
+        checked = f"{'verified' if verdict.verified else 'shapes checked'} on {count} set{'s' * (count != 1)} of inputs"
+    return f"captured with {found.strategy.label}, and {checked}"

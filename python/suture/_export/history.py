@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from suture._export.progress import Progress
 from suture._export.state import attributes_of, owner_of, put_back, python_random_state
 from suture._export.subject import Subject, copies
 from suture._export.trees import Leaf, as_tensor, results
@@ -94,9 +95,12 @@ class History:
         # The attributes that a call was seen to change.
         self._changed: set[str] = set()
 
-    def lost_by(self, carried: Collection[str]) -> str | None:
+    def lost_by(self, carried: Collection[str], progress: Progress) -> str | None:
         """What a graph loses that has these attributes as its state."""
-        return self._search(carried) if self._changed - set(carried) else None
+        if self._changed <= set(carried):
+            return None
+        with progress.stage("looking for state that the graph lacks"):
+            return self._search(carried)
 
     def lost_by_any_graph(self) -> str | None:
         return self._search(self._subject.buffers)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 import suture
+from suture._export.progress import Stage
 
 Destination = str | os.PathLike[str] | IO[bytes]
 
@@ -21,6 +22,10 @@ class Exported:
     """Whether its values were compared with PyTorch's."""
     report: suture.Report
     """What was lowered, and what was assumed on the way."""
+    stages: list[Stage]
+    """The name and the seconds of each stage of the export, in order."""
+    given_up: list[tuple[str, str]]
+    """Each capture that was tried and not used, and the reason."""
 
     def save(self, destination: Destination, *, external_data: bool | None = None) -> None:
         """Weights go to a file beside the model if `external_data` says so, or by default if they pass 2 GB."""

@@ -13,11 +13,13 @@ import torch
 
 import suture
 from suture._export.capture import Capture, NotApplicableError
-from suture._export.diagnostics import MismatchError, cause_of
+from suture._export.diagnostics import MismatchError, cause_of, in_brief
 from suture._export.frozen import Freeze
 from suture._export.guards import Guard
 from suture._export.history import History, differs_at_large_values, seeds_itself
 from suture._export.interface import Interface
+from suture._export.progress import Progress
+from suture._export.source import line_that_raised
 from suture._export.state import in_onnx_export
 from suture._export.subject import Sample
 from suture._export.symbolic import EXPORT_CODE
@@ -25,6 +27,11 @@ from suture._export.symbols import Axis
 from suture._export.verification import Samples, Verdict, Verifier
 
 _RUNNABLE = ("", "ai.onnx.ml", "com.microsoft")
+_DIFFERS_AT_LARGE_VALUES = (
+    "for large values its results are not the model's, which runs other code when it is captured. Look for "
+    "a test of torch.jit.is_tracing(), torch.compiler.is_compiling() or torch.onnx.is_in_onnx_export(), "
+    "or an `except`. If your inputs are never much larger than the example's, pass verify=False."
+)
 
 
 @dataclass(frozen=True)
@@ -56,15 +63,25 @@ class Search:
     history: History
     # Whether the code for ONNX export, which the captures run, gives other results than the model.
     has_export_code: bool
+    progress: Progress
     attempts: list[Attempt] = field(default_factory=list)
 
     def run(self, strategies: Sequence[Strategy]) -> Attempt | None:
+        with self.progress.stage("choosing sizes"):
+            start = self.samples.widened(self.interface.subject.example)
         for strategy in strategies:
-            for attempt in self._attempts(strategy):
+            for attempt in self._attempts(strategy, start):
                 if not attempt.failure:
                     return attempt
+                if self._is_right_where_it_runs(attempt) and self._fails_only_for_misfits(attempt):
+                    return _with_failure_as_warning(attempt)
                 self.attempts.append(attempt)
-        return self._right_where_it_runs()
+                start_of_line = f"gave up {strategy.label}: "
+                self.progress.say(start_of_line + in_brief(attempt.failure), start_of_line + attempt.failure)
+        if best := next(filter(self._is_right_where_it_runs, self.attempts), None):
+            self.progress.say(f"went back to {best.strategy.label}, since no other capture is better")
+            return _with_failure_as_warning(best)
+        return None
 
     def infer_sizes(self, file: Path) -> list[Any]:
         return self.interface.infer_sizes(file, self._fixed_by_model(), self.options)
@@ -110,27 +127,28 @@ class Search:
             steps += "Check your rules. If a difference in the numbers is acceptable, pass rtol and atol."
         return steps.strip()
 
-    def _attempts(self, strategy: Strategy) -> Iterator[Attempt]:
+    def _attempts(self, strategy: Strategy, start: Sample) -> Iterator[Attempt]:
         """Captures again at a size that failed, since the other side of `if h % 8: pad(x)` is right for every size."""
-        start = self.samples.widened(self.interface.subject.example)
         try:
             yield (first := self._attempt(strategy, start))
             if first.verdict and first.verdict.faults and strategy.follows_sizes:
                 other = first.verdict.faults[0].sample
                 other = self.samples.widened(other) if strategy.kind == "export" else other
                 if other.shapes != start.shapes:
+                    self.progress.say(f"capturing again with {strategy.label}, at the sizes that failed")
                     yield self._attempt(strategy, other)
         except NotApplicableError:
-            return
+            self.progress.say_among_stages(f"{strategy.label} does not apply")
 
     def _attempt(self, strategy: Strategy, start: Sample) -> Attempt:
         try:
-            with in_onnx_export(True):
+            with self.progress.stage(f"capturing with {strategy.label}"), in_onnx_export(True):
                 capture = strategy.run(start.tensors)
         except NotApplicableError:
             raise
         except Exception as error:
-            return Attempt(strategy, cause_of(error), error)
+            line = line_that_raised(error)
+            return Attempt(strategy, f"{cause_of(error)}\nat {line}" if line else cause_of(error), error)
         if frozen := [each for each in capture.freezes if not each.guard]:
             return Attempt(strategy, _described(frozen), freezes=capture.freezes)
         symbols = self.samples.symbols
@@ -138,26 +156,21 @@ class Search:
         if lost := [axis for axis in sorted(fixed) if self._must_vary(axis, start)]:
             return Attempt(strategy, f"it fixes {symbols.describe(lost[0])}, though the model takes other sizes there")
         try:
-            model = self.interface.convert(capture, fixed, self.options)
+            with self.progress.stage("converting"):
+                model = self.interface.convert(capture, fixed, self.options)
         except suture.Error as error:
             return Attempt(strategy, _in_terms_of_export(str(error)), error)
         attempt = Attempt(strategy, model=model)
-        if lost_state := self.history.lost_by([value.name for value in model.inputs]):
+        if lost_state := self.history.lost_by([value.name for value in model.inputs], self.progress):
             return Attempt(strategy, lost_state)
-        if self.verifier and differs_at_large_values(self.interface.subject, capture.run):
-            attempt.failure = (
-                "for large values its results are not the model's, which runs other code when it is captured. Look for "
-                "a test of torch.jit.is_tracing(), torch.compiler.is_compiling() or torch.onnx.is_in_onnx_export(), "
-                "or an `except`. If your inputs are never much larger than the example's, pass verify=False."
-            )
-            return attempt
         if fixed:
             attempt.warnings.append(f"The model fixes these, so they are not dynamic: {self._listed(fixed)}.")
-        if self.verifier:
-            self._verify(attempt, self.verifier, capture, fixed)
-        elif self._unchecked_freezes(capture, attempt, fixed):
-            # Only a comparison can show that the other side of a branch agrees, so `verify=False` cannot spare it.
-            self._verify(attempt, Verifier(self.samples), capture, fixed)
+        # Only a comparison can show that the other side of a branch agrees, so `verify=False` cannot spare it.
+        if self.verifier or self._unchecked_freezes(capture, attempt, fixed):
+            with self.progress.stage("verifying"):
+                if self.verifier and differs_at_large_values(self.interface.subject, capture.run):
+                    return Attempt(strategy, _DIFFERS_AT_LARGE_VALUES, model=model)
+                self._verify(attempt, self.verifier or Verifier(self.samples), capture, fixed)
         if frozen := self._unchecked_freezes(capture, attempt, fixed):
             attempt.freezes = frozen
             attempt.failure = f"{attempt.failure}\n{_described(frozen)}".strip()
@@ -241,27 +254,31 @@ class Search:
     def _unverified(self, verdict: Verdict) -> set[Axis]:
         return {axis for axis in self.samples.symbols.by_axis if not self.samples.has_varied(axis, verdict.passed)}
 
-    def _right_where_it_runs(self) -> Attempt | None:
-        """The first model that stops with an error at some sizes, and is right at other sizes of every axis."""
-        for attempt in self.attempts:
-            verdict = attempt.verdict
-            if (
-                verdict
-                and verdict.faults
-                and not attempt.freezes
-                and all(fault.is_error for fault in verdict.faults)
-                and any(sample is self.interface.subject.example for sample in verdict.passed)
-                and not any(map(self.samples.varies, self._unverified(verdict)))
-                and all(fault.sample.shapes != self.interface.subject.example.shapes for fault in verdict.faults)
-            ):
-                attempt.warnings.append(
-                    f"The ONNX model does not take every size that PyTorch takes: {attempt.failure}"
-                )
-                return attempt
-        return None
+    def _is_right_where_it_runs(self, attempt: Attempt) -> bool:
+        """Whether the model stops with an error at some sizes, and is right at other sizes of every axis."""
+        verdict, example = attempt.verdict, self.interface.subject.example
+        return bool(
+            verdict
+            and verdict.faults
+            and not attempt.freezes
+            and all(fault.is_error for fault in verdict.faults)
+            and any(sample is example for sample in verdict.passed)
+            and not any(map(self.samples.varies, self._unverified(verdict)))
+            and all(fault.sample.shapes != example.shapes for fault in verdict.faults)
+        )
+
+    def _fails_only_for_misfits(self, attempt: Attempt) -> bool:
+        """Transformers pads or broadcasts a mask that does not fit the tokens, but no caller passes such a mask."""
+        samples = [fault.sample for fault in attempt.verdict.faults] if attempt.verdict else []
+        return all(self.samples.symbols.misfits_tokens(each.shapes) or self._is_emptied(each) for each in samples)
 
     def _listed(self, axes: set[Axis]) -> str:
         return ", ".join(map(self.samples.symbols.describe, sorted(axes)))
+
+
+def _with_failure_as_warning(attempt: Attempt) -> Attempt:
+    attempt.warnings.append(f"The ONNX model does not take every size that PyTorch takes: {attempt.failure}")
+    return attempt
 
 
 def _described(freezes: Sequence[Freeze]) -> str:

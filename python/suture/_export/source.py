@@ -7,6 +7,8 @@ import itertools
 import linecache
 import os
 import re
+import sys
+import traceback
 from collections.abc import Collection, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
@@ -15,6 +17,8 @@ import torch
 
 _LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
 _CALLS_MODEL = os.path.join("_export", "subject.py")
+# PyTorch calls these while it captures, so they lie between the model's line and an error.
+_NOT_THE_MODEL = {*sys.stdlib_module_names, "suture", "sympy", "torch", "torchgen", "typing_extensions"}
 _LOGS = re.compile(r"print|(\w+\.)*(warn\w*|_?(log|logger|logging)\.\w+)", re.IGNORECASE)
 
 
@@ -63,6 +67,16 @@ def blamed(frames: Sequence[FrameType]) -> int | None:
     users = (depth for depth, frame in enumerate(frames) if Line.of(frame).is_users)
     layers = (depth for depth, frame in enumerate(frames) if frame.f_code.co_name == "forward")
     return next(itertools.chain(users, layers), None)
+
+
+def line_that_raised(error: BaseException) -> Line | None:
+    """The innermost line of the model. TorchScript does not run the model, and names the line in its message."""
+    if named := re.search(r'File "(.+)", line (\d+)\n(?s:.*?)<--- HERE', str(error)):
+        return Line(named[1], int(named[2]))
+    for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if frame.f_globals.get("__name__", "torch").partition(".")[0] not in _NOT_THE_MODEL:
+            return Line(frame.f_code.co_filename, number)
+    return line_that_raised(error.__cause__) if error.__cause__ else None
 
 
 @functools.lru_cache(maxsize=64)

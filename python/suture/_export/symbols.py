@@ -11,6 +11,9 @@ Shape = tuple[int, ...]
 Axis = tuple[int, int]  # of which input, and which of its axes
 Sizes = Mapping[str, int]  # of the free symbols
 
+# The names that Hugging Face's models have for them.
+_PER_TOKEN = ("attention_mask", "position_ids", "token_type_ids")
+
 
 @dataclass
 class Symbol:
@@ -49,6 +52,17 @@ class Symbols:
 
     def describe(self, axis: Axis) -> str:
         return f"axis {axis[1]} of {self.names[axis[0]]}"
+
+    def misfits_tokens(self, shapes: Sequence[Shape]) -> bool:
+        """Whether an input that has an entry for each token in the example has another batch or length here."""
+        example = self.example_shapes
+        tokens = [index for index, name in enumerate(self.names) if name not in _PER_TOKEN]
+        return any(
+            example[index][axis] == example[first][axis] and shapes[index][axis] != shapes[first][axis]
+            for (index, name), first in itertools.product(enumerate(self.names), tokens[:1])
+            if name in _PER_TOKEN and len(example[index]) == 2 <= len(example[first])
+            for axis in (0, 1)
+        )
 
     def _size(self, symbol: Symbol, sizes: Sizes) -> int:
         if not symbol.slopes:

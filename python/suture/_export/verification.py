@@ -13,10 +13,13 @@ from suture import _core
 from suture._arrays import dtype_name
 from suture._export.diagnostics import MismatchError
 from suture._export.guards import Guard
-from suture._export.state import is_subclass
+from suture._export.state import is_dense, is_subclass
 from suture._export.subject import Sample, Subject, buffers_of
 from suture._export.symbols import Axis, Sizes, Symbols
 from suture._export.trees import Leaf
+
+# A cache is dozens of inputs of one shape, which would bury the fault in a message.
+_MAX_LISTED_INPUTS = 6
 
 
 def _to_engine(tensor: torch.Tensor) -> _core.Tensor:
@@ -44,8 +47,11 @@ def _wide(tensor: torch.Tensor) -> torch.Tensor:
 
 
 @contextlib.contextmanager
-def _in_float64(module: torch.nn.Module) -> Iterator[None]:
-    """Swaps the storage of the weights, since a copy of the module would not be the one that a closure calls."""
+def _in_float64(module: torch.nn.Module, room: dict[int, torch.Tensor]) -> Iterator[None]:
+    """Swaps the storage of the weights, since a copy of the module would not be the one that a closure calls.
+
+    `room` keeps the memory for the next call, as getting it takes longer than running the model.
+    """
     weights = [
         (each, each.data) for each in (*module.parameters(), *buffers_of(module).values()) if not is_subclass(each)
     ]
@@ -54,7 +60,11 @@ def _in_float64(module: torch.nn.Module) -> Iterator[None]:
         torch.set_default_dtype(torch.float64)
         for tensor, data in weights:
             with contextlib.suppress(RuntimeError), torch.inference_mode(tensor.is_inference()):
-                tensor.data = _wide(data)
+                kept = room.get(id(tensor))
+                fits = kept is not None and is_dense(data) and kept.shape == data.shape
+                tensor.data = wide = room[id(tensor)].copy_(data) if fits else _wide(data)
+                if wide is not data and isinstance(tensor, torch.nn.Parameter):
+                    room[id(tensor)] = wide
         with torch.autocast("cpu", enabled=False):
             yield
     finally:
@@ -69,6 +79,7 @@ class LiveModel:
     """What the engine calls."""
 
     subject: Subject
+    wide_weights: dict[int, torch.Tensor] = field(default_factory=dict)
 
     def run_in_a_row(self, calls: Sequence[Sequence[_core.Tensor]]) -> list[_core.Call]:
         """Stops at the first call that the model refuses."""
@@ -77,7 +88,7 @@ class LiveModel:
     def run_in_float64(self, calls: Sequence[Sequence[_core.Tensor]]) -> list[_core.Call]:
         inputs = [[_wide(each) for each in _from_engine(tensors, self.subject.example)] for tensors in calls]
         changed = set(self.subject.changed)
-        with _in_float64(self.subject.module):
+        with _in_float64(self.subject.module, self.wide_weights):
             results = self._run(inputs)
         # The subject would take the widened weights for state.
         self.subject.changed = changed
@@ -107,8 +118,9 @@ class Samples:
         self.subject, self.symbols = subject, symbols
         example = subject.example
         self._accepted = [example]
+        self.live = LiveModel(subject)
         self.engine = _core.LiveVerifier(
-            LiveModel(subject),
+            self.live,
             symbols.names,
             [_to_engine(each) for each in example.tensors],
             _call(example.outputs, example.next_state),
@@ -194,6 +206,8 @@ class Verifier:
             found = samples.engine.verify(model._native, list(fixed), is_widened)
         except suture.ModelError as error:
             return Verdict(faults=[Fault(subject.example, f"ONNX Runtime cannot load it: {error}")])
+        finally:
+            samples.live.wide_weights.clear()
         accepted = samples.accepted
         faults = [
             Fault(sample := accepted[each.index], f"on {self._describe(sample)} {each.text}", each.is_error)
@@ -209,8 +223,13 @@ class Verifier:
         return Verdict(passed, faults, found.gaps, not found.is_random, found.proves_values and not is_another_model)
 
     def _describe(self, sample: Sample) -> str:
-        names = self._samples.symbols.names
-        shapes = ", ".join(f"{name} {list(shape)}" for name, shape in zip(names, sample.shapes, strict=True))
+        inputs = [
+            f"{name} {list(shape)}" for name, shape in zip(self._samples.symbols.names, sample.shapes, strict=True)
+        ]
+        if len(inputs) > _MAX_LISTED_INPUTS:
+            firsts = [inputs[sample.shapes.index(shape)] for shape in dict.fromkeys(sample.shapes)]
+            inputs = firsts if firsts == inputs else [*firsts, "more of these shapes"]
+        shapes = ", ".join(inputs)
         return f"{'the example' if sample is self._subject.example else 'other inputs'} ({shapes})"
 
     def _vary_numbers(self) -> None:
