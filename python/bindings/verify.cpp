@@ -136,8 +136,9 @@ void bind_verify(nb::module_& module) {
       .def("verify", [](LiveVerifier& self, const graph::Model& model, const std::vector<LiveVerifier::Axis>& fixed,
                         bool is_recast) {
         const TemporaryFolder folder;
-        model.save(folder.file("model.onnx"));
-        return self.verify(graph::detail::State::of(model).model(), folder.file("model.onnx"), fixed, is_recast);
+        const Model& held = graph::detail::State::of(model).model();
+        model.save(folder.file("model.onnx"), {.external_data = self.prefers_external_data(held)});
+        return self.verify(held, folder.file("model.onnx"), fixed, is_recast);
       });
 }
 

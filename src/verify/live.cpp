@@ -3,14 +3,69 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <range/v3/view/zip.hpp>
+#include <ranges>
+#include <unordered_set>
 #include <utility>
 
+#include "formats/onnx/wire.hpp"
+#include "ir/ops/traits.hpp"
 #include "run/onnx_worker.hpp"
 #include "verify/from_example.hpp"
 #include "verify/reduce.hpp"
 
 namespace suture::verification {
+namespace {
+
+/// Smaller models load at once either way.
+constexpr std::uint64_t least_external_bytes = 64 << 20;
+
+/// ONNX Runtime's shape inference refuses external data, and may need such a list, as it does the sizes of a Split.
+bool reads_long_list(const Node& node) {
+  return std::ranges::any_of(node.inputs(), [](const Value* input) {
+    const Tensor* list = input != nullptr ? input->constant() : nullptr;
+    return list != nullptr && is_integer(list->dtype()) && list->shape().size() == 1 &&
+           list->byte_count() > wire::max_small_bytes;
+  });
+}
+
+/// Whether the sizes of the graph's inputs determine those of the value.
+bool is_sized_by_inputs(const Value& value, const std::vector<Dim>& input_symbols) {
+  const auto is_given = [&](Dim symbol) { return std::ranges::count(input_symbols, symbol) > 0; };
+  return value.type.shape && std::ranges::all_of(*value.type.shape, [&](Dim size) {
+           return size.is_named() && std::ranges::all_of(size.symbols(), is_given);
+         });
+}
+
+/// False if sizes and integer inputs alone decide every If. The inputs after the first `input_count` are state, which
+/// floats may have set in an earlier call.
+bool may_branch_on_floats(const Graph& graph, std::size_t input_count) {
+  std::vector<Dim> symbols;
+  std::unordered_set<const Value*> seen;
+  for (const Value* input : graph.inputs() | std::views::take(input_count)) {
+    for (const Dim size : input->type.shape.value_or(Shape{}))
+      std::ranges::copy(size.symbols(), std::back_inserter(symbols));
+    if (is_integer(input->type.dtype) || input->type.dtype == DType::boolean) seen.insert(input);
+  }
+  std::vector<Value*> pending;
+  walk(graph, [&](const Node& node) {
+    if (node.is("If")) pending.push_back(node.input(0));
+  });
+  while (!pending.empty()) {
+    const Value* value = pending.back();
+    pending.pop_back();
+    if (value == nullptr || !seen.insert(value).second) continue;
+    if (value->is_graph_input()) return true;
+    const Node* node = value->producer();
+    if (node == nullptr || (has_trait(*node, trait::reads_shape) && is_sized_by_inputs(*node->input(0), symbols)))
+      continue;
+    std::ranges::copy(operands(*node), std::back_inserter(pending));
+  }
+  return false;
+}
+
+}  // namespace
 
 LiveVerifier::LiveVerifier(std::unique_ptr<Reference> model, Sample example, ShapesAt shapes_at, VerifyOptions options,
                            TargetRuntime target)
@@ -33,19 +88,31 @@ std::optional<Tensors> LiveVerifier::draw(const Recipe& recipe) {
 }
 
 void LiveVerifier::explore_values(const Model& model) {
-  const bool has_if = any_node(*model.graph, [](const Node& node) { return node.is("If"); });
+  const Tensors& example = samples_.accepted().front().inputs;
+  const bool has_branches = may_branch_on_floats(*model.graph, example.size());
   const bool has_loop = any_node(*model.graph, [](const Node& node) { return node.is("Loop"); });
   // Other scales reach other branches, but a loop may never end on inputs that are far from the example.
-  for (const double scale : has_if && !has_loop ? Reals{1, 1.5, -1.5, 0.01, 10, -10} : Reals{1}) {
-    if (tried_scales_.insert(scale).second) samples_.add({.sizes = samples_.base().sizes, .scale = scale});
+  for (const double scale : has_branches && !has_loop ? Reals{1, 1.5, -1.5, 0.01, 10, -10} : Reals{1}) {
+    if (!tried_scales_.insert(scale).second) continue;
+    const Recipe recipe{.sizes = samples_.base().sizes, .scale = scale};
+    // Token ids come out as they are in the example.
+    std::optional<Tensors> inputs = draw(recipe);
+    if (inputs && !std::ranges::equal(*inputs, example, {}, &NamedTensor::tensor, &NamedTensor::tensor))
+      samples_.add(*std::move(inputs), recipe);
   }
+}
+
+bool LiveVerifier::prefers_external_data(const Model& model) const {
+  std::uint64_t bytes = 0;
+  for (const Value* weight : model.graph->initializers()) bytes += weight->initializer()->byte_count();
+  return !target_.runtime && bytes >= least_external_bytes && !any_node(*model.graph, reads_long_list);
 }
 
 LiveVerdict LiveVerifier::verify(const Model& model, const std::string& path, const std::vector<Axis>& fixed,
                                  bool is_recast) {
   Report ignored;
   const Model written = read_onnx(path, ignored);
-  explore_values(written);
+  explore_values(model);
   Checker checker(*model_, {written, path, target_}, options_, {is_recast, true}, cpu_seconds_for(written) * 10);
   if (checker.has_state()) samples_.add_later_calls();
   LiveVerdict verdict;

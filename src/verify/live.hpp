@@ -43,6 +43,9 @@ class LiveVerifier {
 
   SampleSet& samples() { return samples_; }
 
+  /// Whether the file to verify should have external data, which ONNX Runtime loads three times as fast.
+  bool prefers_external_data(const Model& model) const;
+
   /// The positions of an input and of one of its axes.
   using Axis = std::pair<std::size_t, std::size_t>;
   /// Checks the file on the samples that have the example's sizes on the `fixed` axes, up to the first wrong result.
