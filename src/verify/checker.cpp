@@ -53,7 +53,7 @@ Ints squeezed(Ints shape) {
 /// On inputs that are far from the usual ones a model may overflow. Rounding then decides where, and to what.
 bool both_overflow(const OutputPair& output) {
   return !is_finite(output.got) && !is_finite(output.expected) && largest_magnitude(output.expected) < 0 &&
-         deviation(output.got, output.expected).absolute > 0;
+         largest_difference(output.got, output.expected) > 0;
 }
 
 bool are_finite(const Tensors& tensors) { return std::ranges::all_of(tensors, is_finite, &NamedTensor::tensor); }
@@ -253,7 +253,7 @@ void Checker::record_evidence(const Sample& sample, const Tensors& got) {
         is_floating(output.got.dtype()) && output.got.has_numbers() && output.expected.has_numbers();
     seen.scale = std::max(seen.scale, has_floats ? largest_magnitude(output.expected) : HUGE_VAL);
     seen.atol = comparison_.atol_for(output.got.dtype());
-    if (const double error = has_floats && !is_lossy_ ? deviation(output.got, output.expected).absolute : 0;
+    if (const double error = has_floats && !is_lossy_ ? largest_difference(output.got, output.expected) : 0;
         error > seen.largest_error) {
       seen.largest_error = error;
       seen.worst.emplace(&sample, output);

@@ -4,7 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <range/v3/view/zip.hpp>
+#include <string_view>
+
+#include "ir/elements.hpp"
 
 namespace suture::verification {
 namespace {
@@ -29,12 +33,57 @@ Tolerance loosened(Tolerance usual, double least_rtol) {
   return {std::max(usual.rtol, least_rtol), std::max(usual.atol, least_rtol / 10)};
 }
 
-double median_magnitude(Reals values) {
-  std::erase_if(values, [](double value) { return value == 0 || !std::isfinite(value); });
-  if (values.empty()) return 0;
-  const auto middle = values.begin() + ((std::ssize(values) - 1) / 2);
-  std::ranges::nth_element(values, middle, {}, [](double value) { return std::abs(value); });
-  return std::abs(*middle);
+/// Decodes a tensor a block at a time. A language model's logits as doubles take longer to allocate than to compare.
+class Blocks {
+ public:
+  explicit Blocks(const Tensor& tensor)
+      : dtype_(tensor.dtype()), data_(tensor.data()), rest_(data_.get(), tensor.byte_count()) {}
+
+  bool is_done() const { return rest_.empty(); }
+  Reals next() {
+    constexpr std::size_t block_elements = 4096;
+    const std::string_view block = rest_.substr(0, block_elements * bit_width(dtype_) / 8);
+    rest_.remove_prefix(block.size());
+    return elements::decode_reals(dtype_, block);
+  }
+
+ private:
+  DType dtype_;
+  std::shared_ptr<const char> data_;
+  std::string_view rest_;
+};
+
+void for_each_real(const Tensor& tensor, const auto& visit) {
+  for (Blocks blocks(tensor); !blocks.is_done();) std::ranges::for_each(blocks.next(), visit);
+}
+
+void for_each_pair(const Tensor& got, const Tensor& expected, const auto& visit) {
+  for (Blocks own(got), wanted(expected); !own.is_done() && !wanted.is_done();) {
+    const Reals left = own.next();
+    const Reals right = wanted.next();
+    for (const auto& [a, b] : ranges::views::zip(left, right)) visit(a, b);
+  }
+}
+
+bool all_reals(const Tensor& tensor, const auto& holds) {
+  for (Blocks blocks(tensor); !blocks.is_done();) {
+    if (!std::ranges::all_of(blocks.next(), holds)) return false;
+  }
+  return true;
+}
+
+bool are_same(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
+
+double median_magnitude(const Tensor& tensor) {
+  Reals magnitudes;
+  magnitudes.reserve(tensor.element_count());
+  for_each_real(tensor, [&](double value) {
+    if (value != 0 && std::isfinite(value)) magnitudes.push_back(std::abs(value));
+  });
+  if (magnitudes.empty()) return 0;
+  const auto middle = magnitudes.begin() + ((std::ssize(magnitudes) - 1) / 2);
+  std::ranges::nth_element(magnitudes, middle);
+  return *middle;
 }
 
 Ints position_of(std::int64_t flat, const Ints& shape) {
@@ -78,12 +127,14 @@ std::optional<std::string> Comparison::difference(const Tensor& got, const Tenso
 
   const Tolerance usual =
       loosened(usual_tolerance(narrower(precision_, narrower(got.dtype(), expected.dtype()))), least_rtol_);
-  const Reals wanted = expected.reals();
-  const double typical = median_magnitude(wanted);
-  return count_differences(got.reals(), wanted, got.shape(), [&](double a, double b) {
-    if (!std::isfinite(a) || !std::isfinite(b)) return a == b || (std::isnan(a) && std::isnan(b));
+  const double typical = median_magnitude(expected);
+  const auto agree = [&](double a, double b) {
+    if (!std::isfinite(a) || !std::isfinite(b)) return are_same(a, b);
     return std::abs(a - b) <= atol_.value_or(usual.atol) + (rtol_.value_or(usual.rtol) * (std::abs(b) + typical));
-  });
+  };
+  bool all_agree = true;
+  for_each_pair(got, expected, [&](double a, double b) { all_agree &= agree(a, b); });
+  return all_agree ? std::nullopt : count_differences(got.reals(), expected.reals(), got.shape(), agree);
 }
 
 double Comparison::atol_for(DType dtype) const {
@@ -111,39 +162,43 @@ Comparison Comparison::coarse() const {
 }
 
 Deviation deviation(const Tensor& got, const Tensor& expected) {
-  const Reals own = got.reals();
-  const Reals wanted = expected.reals();
-  const double typical = median_magnitude(wanted);
+  const double typical = median_magnitude(expected);
   Deviation result;
-  for (const auto& [a, b] : ranges::views::zip(own, wanted)) {
-    if (a == b || (std::isnan(a) && std::isnan(b))) continue;
-    if (!std::isfinite(a) || !std::isfinite(b)) return {HUGE_VAL, HUGE_VAL, HUGE_VAL};
-    const double relative = std::abs(a - b) / (std::abs(b) + typical);
+  for_each_pair(got, expected, [&](double a, double b) {
+    if (are_same(a, b)) return;
+    const double relative = std::isfinite(a) && std::isfinite(b) ? std::abs(a - b) / (std::abs(b) + typical) : HUGE_VAL;
     result.largest = std::max(result.largest, relative);
-    result.rms += relative * relative / static_cast<double>(own.size());
-    result.absolute = std::max(result.absolute, std::abs(a - b));
-  }
+    result.rms += relative * relative / static_cast<double>(got.element_count());
+  });
   result.rms = std::sqrt(result.rms);
   return result;
 }
 
+double largest_difference(const Tensor& got, const Tensor& expected) {
+  double largest = 0;
+  for_each_pair(got, expected, [&](double a, double b) {
+    if (!are_same(a, b)) largest = std::max(largest, std::isfinite(a) && std::isfinite(b) ? std::abs(a - b) : HUGE_VAL);
+  });
+  return largest;
+}
+
 double largest_magnitude(const Tensor& tensor) {
   double largest = -1;
-  for (const double value : tensor.reals())
-    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  for_each_real(tensor,
+                [&](double value) { largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest; });
   return largest;
 }
 
 bool is_finite(const Tensor& tensor) {
   if (!is_floating(tensor.dtype()) || !tensor.has_numbers()) return true;
-  return std::ranges::all_of(tensor.reals(), [](double value) { return std::isfinite(value); });
+  return all_reals(tensor, [](double value) { return std::isfinite(value); });
 }
 
 DType narrower(DType a, DType b) { return usual_tolerance(b).rtol > usual_tolerance(a).rtol ? b : a; }
 
 bool is_all_nan(const Tensor& tensor) {
   if (!is_floating(tensor.dtype()) || !tensor.has_numbers() || tensor.element_count() == 0) return false;
-  return std::ranges::all_of(tensor.reals(), [](double value) { return std::isnan(value); });
+  return all_reals(tensor, [](double value) { return std::isnan(value); });
 }
 
 }  // namespace suture::verification

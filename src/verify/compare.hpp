@@ -43,10 +43,10 @@ class Comparison {
 struct Deviation {
   double largest = 0;
   double rms = 0;
-  /// The largest error, not relative.
-  double absolute = 0;
 };
 Deviation deviation(const Tensor& got, const Tensor& expected);
+/// The largest error, not relative. It is infinite in the same cases.
+double largest_difference(const Tensor& got, const Tensor& expected);
 
 /// The one that rounds more coarsely. A dtype that is not floating does not round.
 DType narrower(DType a, DType b);
