@@ -17,9 +17,12 @@ using Kind = Expr::Kind;
 
 std::size_t positional_count(const Expr& call) { return std::ranges::count(call.children, "", &Expr::keyword); }
 
-/// For `my.firm.Act`, which lacks the `::` before its last part.
+/// For `my.firm.Act`, which lacks the `::` before its last part, and for Python's `torch.ops.aten.add.Tensor`.
 std::string dotted_name_hint(std::string_view name) {
-  const std::size_t dot = name.rfind('.');
+  constexpr std::string_view prefix = "torch.ops.";
+  const bool is_pytorchs = name.starts_with(prefix) && name.rfind('.') >= prefix.size();
+  if (is_pytorchs) name.remove_prefix(prefix.size());
+  const std::size_t dot = is_pytorchs ? name.find('.') : name.rfind('.');
   return fmt::format("; did you mean `{}::{}`?", name.substr(0, dot), name.substr(dot + 1));
 }
 
@@ -35,8 +38,11 @@ std::vector<const Signature*> signatures_of(const Expr& call, bool is_pattern, c
     // one, it must end in `...` to show that it is no typo.
     const std::string nearest = suggestion(name, onnx_operator_names());
     if (is_pattern && (call.open || nearest.empty())) return {};
-    source.fail_at(call.offset, fmt::format("ONNX has no operator `{}`{}", name,
-                                            nearest.empty() ? "; write a custom one as `domain::Name`" : nearest));
+    const std::string hint =
+        nearest.empty() ? "; write a custom one as `domain::Name`"
+        : is_pattern    ? fmt::format("{} A custom operator needs its namespace, as in `mylib::{}`", nearest, name)
+                        : nearest;
+    source.fail_at(call.offset, fmt::format("ONNX has no operator `{}`{}", name, hint));
   }
   const auto overloads = torch_overloads(name);
   if (overloads.empty()) {

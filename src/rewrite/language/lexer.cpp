@@ -12,7 +12,8 @@
 namespace suture::language {
 namespace {
 
-constexpr auto long_signs = std::to_array<std::string_view>({"...", "=>", "==", "!=", "<=", ">=", "&&", "||", "//"});
+constexpr auto long_signs =
+    std::to_array<std::string_view>({"...", "=>", "->", "==", "!=", "<=", ">=", "&&", "||", "//"});
 constexpr std::string_view short_signs = "()[],;:=<>+-*/%!?~|@";
 
 bool starts_name(std::string_view text) {
@@ -135,6 +136,7 @@ std::optional<std::string> foreign_syntax_hint(std::string_view text) {
   if (text == "not") return "; write `!`";
   if (text == "where" || text == "when") return "; write `if`";
   if (text == "//" || text == "/") return "; a comment starts with `#`";
+  if (text == "->") return "; write `=>`";
   if (text == "=") return "; write `==` to compare, and `=>` before a replacement";
   return std::nullopt;
 }

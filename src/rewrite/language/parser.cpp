@@ -29,6 +29,9 @@ const std::map<std::string_view, Promotion> promotions{{"promote", Promotion::co
                                                        {"precise", Promotion::precise},
                                                        {"summing", Promotion::summing}};
 
+const std::map<std::string_view, std::string_view> arithmetic_operators{
+    {"+", "Add"}, {"-", "Sub"}, {"*", "Mul"}, {"/", "Div"}};
+
 /// Ends a message about a name that stands where the dtype may be meant.
 std::string dtype_suggestion(std::string_view name) {
   const std::optional<DType> dtype = parse_dtype(name.substr(name.rfind('.') + 1));
@@ -177,6 +180,8 @@ class Parser : TokenStream {
     do {
       rule.replacement.push_back(expression());
     } while (!rule.outlines && accept(","));
+    if (at("if") && !at(":", 1))
+      source().fail_at(peek().offset, "a guard goes before `=>`, as in `Abs(x) if const(x) => ...`");
   }
 
   /// The name and the pattern.
@@ -262,6 +267,11 @@ class Parser : TokenStream {
     do {
       parsed.children.push_back(single_pattern());
     } while (accept("|"));
+    // `/*` gets the hint about comments.
+    if (const auto meant = arithmetic_operators.find(peek().text); meant != arithmetic_operators.end() && !at("*", 1)) {
+      source().fail_at(peek().offset, fmt::format("a pattern names its operators; write `{}(a, b)` for `a {} b`",
+                                                  meant->second, meant->first));
+    }
     --nesting_;
     return parsed.children.size() == 1 ? std::move(parsed.children[0]) : std::move(parsed);
   }
