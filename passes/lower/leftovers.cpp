@@ -14,15 +14,19 @@ std::string rule_for(const Node& node) {
   const Signature& signature = node.signature();
   if (signature.family == Signature::Family::onnx || signature.domain == "prim") return "";
   std::vector<std::string> arguments;
-  const Signature* schema = signature.family == Signature::Family::torch ? &signature : nullptr;
+  const bool has_schema = signature.family == Signature::Family::torch || !signature.inputs.empty();
+  const Signature* schema = has_schema ? &signature : nullptr;
   if (schema == nullptr && torch_overloads(signature.name).size() == 1)
     schema = torch_overloads(signature.name).front();
   for (std::size_t index = 0; index < (schema != nullptr ? schema->inputs.size() : node.inputs().size()); ++index) {
     const Value* input = node.input(index);
     const bool is_none = input == nullptr || (input->producer() != nullptr && input->producer()->is("prim::Constant") &&
                                               input->producer()->attributes.empty());
-    const bool may_be_none = schema != nullptr ? schema->inputs[index].optional : is_none;
-    arguments.push_back((schema != nullptr ? schema->inputs[index].name : fmt::format("x{}", index)) +
+    const Parameter* parameter = schema != nullptr ? &schema->inputs[index] : nullptr;
+    const bool is_filled_in = input == nullptr && parameter != nullptr && parameter->default_value;
+    const bool is_typed = schema != nullptr && schema->family == Signature::Family::torch;
+    const bool may_be_none = is_typed ? parameter->optional : is_none && !is_filled_in;
+    arguments.push_back((parameter != nullptr ? parameter->name : fmt::format("x{}", index)) +
                         (may_be_none ? "?" : ""));
   }
   for (const Attribute& attribute : node.attributes) arguments.push_back(fmt::format("{0}={0}", attribute.name));

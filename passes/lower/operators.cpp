@@ -38,10 +38,11 @@ bool is_written_number(const Value* input) {
 Call bind(const Node& node, Vals arguments) {
   const Signature& signature = node.signature();
   std::optional<Call> call;
+  if (signature.family == Family::open) arguments.resize(std::max(arguments.size(), signature.inputs.size()));
+  for (std::size_t index = 0; index < std::min(arguments.size(), signature.inputs.size()); ++index) {
+    if (node.input(index) == nullptr) arguments[index] = default_argument(signature.inputs[index]);
+  }
   if (signature.family == Family::torch) {
-    for (std::size_t index = 0; index < std::min(arguments.size(), signature.inputs.size()); ++index) {
-      if (node.input(index) == nullptr) arguments[index] = default_argument(signature.inputs[index]);
-    }
     call = bind_arguments(signature, arguments);
   } else if (torch_overloads(signature.name).empty()) {
     call = {.signature = &signature, .arguments = arguments, .output_count = node.outputs().size()};
@@ -130,7 +131,7 @@ class Operator {
     }
     call_ = bind(node, std::move(values));
     add_expectations(node, call_);
-    if (walk.may_be_training) choose_mode(call_, arguments_);
+    if (walk.may_be_training && call_.signature->family == Family::torch) choose_mode(call_, arguments_);
     walk.empty_state.correct_arguments(call_);
     if (call_.is("aten::squeeze")) mark_if_readers_ignore_batch(node, call_);
   }

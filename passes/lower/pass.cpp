@@ -3,13 +3,16 @@
 #include <fmt/ranges.h>
 
 #include <map>
+#include <set>
 
+#include "formats/pt2/custom_parameters.hpp"
 #include "ir/inline_functions.hpp"
 #include "ir/placeholder.hpp"
 #include "passes/lower/lower.hpp"
 #include "passes/lower/placeholder_types.hpp"
 #include "pipeline/pass.hpp"
 #include "pipeline/record.hpp"
+#include "rewrite/builder/torch_call.hpp"
 #include "rewrite/built_in.hpp"
 #include "rewrite/drivers/greedy.hpp"
 #include "support/fail.hpp"
@@ -51,11 +54,36 @@ RuleSet spanning_rules(const RuleSet& rules) {
   return spanning;
 }
 
+/// The user's rules for operators that the model does not have.
+std::vector<const Rule*> idle_rules(const Model& model, const RuleSet& rules) {
+  if (rules.all().empty()) return {};
+  std::set<std::string_view> present;
+  walk(*model.graph, [&](const Node& node) { present.insert(node.signature().name); });
+  std::vector<const Rule*> idle;
+  for (const auto& rule : rules.all()) {
+    if (!present.contains(split_overload(rule->root).first)) idle.push_back(rule.get());
+  }
+  return idle;
+}
+
+/// Points to a rule that was probably meant for the operator, but has a typo or lacks the namespace.
+void mention_misnamed_rule(Unlowered& left, const std::vector<const Rule*>& idle) {
+  const auto meant = std::ranges::find_if(idle, [&](const Rule* rule) {
+    const std::string name(split_overload(rule->root).first);
+    return left.op.ends_with("::" + name) || !suggestion(name, {left.op}).empty();
+  });
+  if (left.reason != "no rule lowers it" || meant == idle.end()) return;
+  left.reason += fmt::format(". Your rule for `{}` matched nothing; did you mean `{}`?", (*meant)->root, left.op);
+}
+
 void lower_placeholders(Model& model, Context& context) {
   inline_functions_to_lower(model, context.report);
   if (!needs_lowering(model, context.target)) return;
+  if (!context.settings.source.empty()) pt2::add_saved_parameters(model, context.settings.source);
+  const std::vector<const Rule*> idle = idle_rules(model, context.settings.rules);
   rewrite_greedily(*model.graph, spanning_rules(context.settings.rules), {context.for_rules()}, context.report);
-  const std::vector<Unlowered> unlowered = lower(model, context);
+  std::vector<Unlowered> unlowered = lower(model, context);
+  for (Unlowered& each : unlowered) mention_misnamed_rule(each, idle);
   model.opsets.erase(std::string(placeholder_form_domain));
   if (unlowered.empty()) return;
   if (context.record != nullptr) context.record->unlowered = unlowered;

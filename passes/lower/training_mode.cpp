@@ -39,6 +39,7 @@ void choose_mode(Call& call, const Objects& arguments) {
 
 bool update_running_statistics(Walk& walk, const Call& call, const Objects& arguments) {
   const std::string& name = call.signature->op_type;
+  if (call.signature->family != Signature::Family::torch) return false;
   if (!call.signature->input_index("running_var") || name.find("_norm") == std::string::npos) return false;
   const bool is_per_sample = call["use_input_stats"].is(1);
   const bool is_training = is_per_sample || call["training"].is(1) || name.ends_with("with_update");

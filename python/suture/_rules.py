@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from inspect import Parameter
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -141,6 +143,8 @@ def _to_native(value: Any) -> _core.Operand:
         return _core.Operand(value.item())
     if hasattr(value, "__array__"):
         return _core.Operand(_arrays.tensor_of(value))
+    if isinstance(value, Builder):
+        raise UsageError("a rule's function gets the builder first, and then the operands; write `def rule(op, x)`")
     raise UsageError(f"a rule builds with operands, numbers, lists and arrays, not with a {type(value).__name__}")
 
 
@@ -156,6 +160,54 @@ def _wanted(function: Function, available: dict[str, Any]) -> dict[str, Any]:
     if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         return available
     return {name: value for name, value in available.items() if name in parameters}
+
+
+def _parameters_of(operator: str) -> list[Any]:
+    """The parameters of an operator that this process has registered with PyTorch, unless the name is ambiguous."""
+    name, _, overload = operator.partition(".")
+    torch = sys.modules.get("torch")
+    schemas = torch._C._jit_get_schemas_for_operator(name) if torch and "::" in name else []
+    schemas = [each for each in schemas if overload in ("", each.overload_name)]
+    return list(schemas[0].arguments) if len(schemas) == 1 else []
+
+
+def _fitted(
+    function: Function, operator: str, arguments: list[Any], named: dict[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """A lowering needs no parameter for an argument that is at its default. It must have one for any other."""
+    signature = inspect.signature(function)
+
+    def mismatch() -> TypeError | None:
+        try:
+            signature.bind(None, *arguments, **named)
+        except TypeError as error:
+            return error
+        return None
+
+    if not mismatch():
+        return arguments, named
+    given = ", ".join(["op", *map(repr, arguments), *(f"{name}={value!r}" for name, value in named.items())])
+    parameters = _parameters_of(operator)
+    values = {**dict(zip((each.name for each in parameters), arguments, strict=False)), **named}
+    # By their text, since an Operand cannot be compared.
+    at_default = {
+        each.name
+        for each in parameters
+        if each.has_default_value() and repr(values.get(each.name)) == repr(each.default_value)
+    }
+    wanted = _wanted(function, named)
+    named = {name: value for name, value in named.items() if name in wanted or name not in at_default}
+    kinds = [each.kind for each in signature.parameters.values()][1:]
+    room = len(arguments) if Parameter.VAR_POSITIONAL in kinds else sum(kind < Parameter.KEYWORD_ONLY for kind in kinds)
+    if len(arguments) <= len(parameters) and {each.name for each in parameters[room : len(arguments)]} <= at_default:
+        arguments = arguments[:room]
+    if error := mismatch():
+        advice = ". A saved file leaves out an argument that is at its default, so give that parameter the default"
+        raise UsageError(
+            f"the lowering of {operator} takes {signature}, but is called with ({given}): {error}"
+            + (advice if len(arguments) < room else "")
+        )
+    return arguments, named
 
 
 @dataclass(frozen=True)
@@ -174,7 +226,8 @@ class Rule:
         try:
             named = {name: _from_native(each) for name, each in match.named.items()}
             if self.pattern is None:
-                return _results_of(self.function, *map(_from_native, match.arguments), **named)
+                arguments, named = _fitted(self.function, self.name, list(map(_from_native, match.arguments)), named)
+                return _results_of(self.function, *arguments, **named)
             named.setdefault("nodes", tuple(map(Node, match.nodes)))
             if self.guard is not None and not self.guard(**_wanted(self.guard, named)):
                 return []

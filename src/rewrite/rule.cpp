@@ -1,6 +1,7 @@
 #include "rewrite/rule.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "rewrite/builder/onnx_call.hpp"
 #include "rewrite/builder/torch_call.hpp"
@@ -13,7 +14,7 @@ Call Call::of(Node& node) {
   const Signature& signature = node.signature();
   Call call{.signature = &signature, .output_count = node.outputs().size(), .node = &node};
   std::ranges::transform(node.inputs(), std::back_inserter(call.arguments), Val::of);
-  if (signature.family == Signature::Family::torch) {
+  if (signature.family != Signature::Family::onnx) {
     call.arguments.resize(std::max(call.arguments.size(), signature.inputs.size()));
     for (std::size_t index = 0; index < signature.inputs.size(); ++index) {
       if (node.input(index) == nullptr) call.arguments[index] = default_argument(signature.inputs[index]);
@@ -58,6 +59,8 @@ void RuleSet::add_text(std::string_view text, std::string_view file_name) {
 
 void RuleSet::add_file(const std::string& path) {
   constexpr std::uint64_t max_size = 16 << 20;
+  if (std::error_code unused; path.find("=>") != std::string::npos && !std::filesystem::exists(path, unused))
+    fail(Status::file, "--rules takes the name of a file, but {:?} is the text of a rule. Save it in a file.", path);
   const auto file = File::open(path);
   if (file->size() > max_size) fail(Status::usage, "{} is too large to be a rule file. Is it the model?", path);
   add_text(file->read(0, file->size()), path);

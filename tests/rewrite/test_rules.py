@@ -26,6 +26,11 @@ def test_a_bad_rule_has_status_2_and_writes_nothing(shop, tmp_path, rules, messa
     assert not (tmp_path / "out.onnx").exists()
 
 
+def test_rule_text_in_place_of_a_file_name(tmp_path):
+    with pytest.raises(judge.Fault, match="--rules takes the name of a file"):
+        judge.suture("rewrite", GATE / "model.onnx", "-o", tmp_path / "out.onnx", "--rules", "Relu(x) => x;")
+
+
 def test_a_rule_lowers_a_custom_operator(tmp_path):
     rule = "com.example::Gate(x, alpha=a, axes=d, ...) => Mul(x, Sigmoid(Mul(x, a))), ReduceSum(x, d, keepdims=0);"
     (tmp_path / "gate.rules").write_text(rule)

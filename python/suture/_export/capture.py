@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -187,7 +188,7 @@ class Capturer:
         )
 
     def _saved_module(self, module: Any) -> Path:
-        module.save(str(file := self._new_file("pt")))
+        module.save(str(file := self._new_file("pt")), _extra_files=_custom_parameters())
         return file
 
     def _saved(self, program: torch.export.ExportedProgram, zero_tests: Iterable[Any], is_wrapped: bool) -> Capture:
@@ -227,7 +228,26 @@ def _save(program: torch.export.ExportedProgram, file: Path) -> None:
             # The reader infers the shapes.
             if "shapes" in node.kwargs:
                 node.update_kwarg("shapes", [(0,)])
-        torch.export.save(program, file)
+        torch.export.save(program, file, extra_files=_custom_parameters())
+
+
+def _custom_parameters() -> dict[str, str]:
+    """An extra file with the parameters of the custom operators, whose defaults PyTorch does not save."""
+    operators: dict[str, dict[str, Any]] = {}
+    for schema in torch._C._jit_get_all_schemas():
+        if not schema.name.startswith(("aten::", "prim::", "prims::", "quantized::")):
+            operators.setdefault(schema.name, {})[schema.overload_name] = list(map(_parameter, schema.arguments))
+    return {"suture_parameters.json": json.dumps(operators)}
+
+
+def _parameter(argument: torch.Argument) -> dict[str, Any]:
+    """In the notation that a `.pt2` file has for arguments. A default that it cannot hold stays unknown."""
+    parameter = {"name": argument.name, "kind": 2 if argument.kwarg_only else 1}
+    default = argument.default_value
+    tag = {bool: "as_bool", int: "as_int", float: "as_float", str: "as_string"}.get(type(default))
+    if isinstance(default, list) and (kinds := set(map(type, default))) in (set(), {int}, {float}):
+        tag = "as_floats" if float in kinds else "as_ints"
+    return {**parameter, "default": {tag: default}} if tag else parameter
 
 
 def _drop_assertions_in_subgraphs(program: torch.export.ExportedProgram) -> None:

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include "formats/placeholders/pytorch_origin.hpp"
+#include "formats/pt2/custom_parameters.hpp"
 
 namespace suture::pt2 {
 namespace {
@@ -278,7 +279,7 @@ void Scope::add_torch_operator(const Json& node, std::string_view target) {
     inputs[index] = is_huge && !computes_in_integers(node) ? &writer().real(real(given.at("as_int"))) : &value(given);
   }
   if (is_autocast && signature != nullptr) add_autocasts(node, *signature, inputs);
-  add_operator(node, name, overload, std::move(inputs));
+  name_custom_arguments(add_operator(node, name, overload, std::move(inputs)), node.at("inputs"));
 }
 
 void Scope::add_python_operator(const Json& node, std::string_view target) {

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "rewrite/builder/explainer.hpp"
 #include "rewrite/builder/torch_call.hpp"
+#include "rewrite/built_in.hpp"
 #include "rewrite/rule_log.hpp"
 #include "support/fail.hpp"
 
@@ -104,6 +106,27 @@ std::optional<Results> Builder::try_rule(const Rule& rule, const Call& call, std
   return std::nullopt;
 }
 
+std::string Builder::explain_misses(const Call& call) {
+  if (!expanding_.empty() || std::ranges::any_of(call.arguments, is_special)) return "";
+  const std::vector<const Rule*>& built_in = built_in_rules(Phase::lower).rooted_at(call.signature->name);
+  Explainer explainer;
+  BuildContext explaining = context_;
+  explaining.explainer = &explainer;
+  std::string sentences;
+  for (const Rule* rule : context_.lowerings->rooted_at(call.signature->name)) {
+    if (!rule->is_local || !rule->is_for(*call.signature) || std::ranges::count(built_in, rule) > 0) continue;
+    Miss miss;
+    explainer.turn_to(&miss);
+    Builder again(*position_, explaining);
+    again.expanding_.push_back(rule);
+    again.try_rule(*rule, call, miss.reason);
+    // Only a function passes over a call without a reason.
+    sentences += miss.reason.empty() ? fmt::format("; {} returned None", rule->place)
+                                     : fmt::format("; {}: {}", rule->place, miss.reason);
+  }
+  return sentences;
+}
+
 Vals Builder::lower(const Call& call) {
   const RuleSet& rules = *context_.lowerings;
   const Signature& signature = *call.signature;
@@ -122,9 +145,10 @@ Vals Builder::lower(const Call& call) {
   }
   if (!results) {
     if (reason.empty()) {
-      reason = rules.rooted_at(signature.name).empty()
-                   ? "no rule lowers it"
-                   : fmt::format("no rule fits the arguments ({})", fmt::join(call.arguments, ", "));
+      reason =
+          rules.rooted_at(signature.name).empty()
+              ? "no rule lowers it"
+              : fmt::format("no rule fits the arguments ({}){}", fmt::join(call.arguments, ", "), explain_misses(call));
     }
     decline(expanding_.empty() || reason.starts_with("it needs ")
                 ? reason

@@ -95,6 +95,9 @@ class Builder {
   Vals lower(const Call& call);
 
  private:
+  /// Why each of the user's rules for the operator passed over a call, to end a message with.
+  std::string explain_misses(const Call& call);
+
   Node* position_;
   BuildContext context_;
   Builder* outer_;

@@ -1,6 +1,7 @@
 #include "rewrite/language/arguments.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -38,12 +39,45 @@ bool has_current_meaning(const Expr& pattern, const Call& call) {
          call[0].axis(call["axis"].integer()) == call[0].rank() - 1;
 }
 
-bool is_at_default(const Parameter& parameter, Val argument) {
-  if (irrelevant.contains(parameter.name)) return true;
-  if (parameter.name == "layout") return argument.is_none() || argument.is(0);
-  if (!parameter.has_default) return parameter.optional && argument.is_none();
-  if (!parameter.default_value) return argument.is_none();
-  return !argument.is_tensor() && argument.is_constant() && (argument == default_argument(parameter)).is(1);
+bool is_at_default(const Signature& signature, const Parameter* parameter, Val argument) {
+  if (parameter == nullptr || signature.family == Family::onnx) return argument.is_none();
+  // A custom operator may mean anything by these names.
+  if (signature.family == Family::torch) {
+    if (irrelevant.contains(parameter->name)) return true;
+    if (parameter->name == "layout") return argument.is_none() || argument.is(0);
+    if (!parameter->has_default) return parameter->optional && argument.is_none();
+  }
+  if (!parameter->default_value) return argument.is_none();
+  return !argument.is_tensor() && argument.is_constant() && (argument == default_argument(*parameter)).is(1);
+}
+
+/// A variable of the pattern for which a custom operator that is being lowered has no argument at all.
+const Expr* absent_argument(const Expr& pattern, const Call& call) {
+  if (call.signature->family != Family::open || call.node != nullptr) return nullptr;
+  for (std::size_t index = 0; index < pattern.children.size(); ++index) {
+    const Expr& child = pattern.children[index];
+    if (child.kind != Expr::Kind::variable || child.optional) continue;
+    if (child.keyword.empty() ? index >= call.arguments.size()
+                              : !call.signature->input_index(child.keyword) && call[child.keyword].is_none())
+      return &child;
+  }
+  return nullptr;
+}
+
+std::string why_absent(const Expr& variable, const Expr& pattern, const Call& call) {
+  const std::string advice = fmt::format(
+      "If `{1}` was left out because it is at its default, write `{0}?` in the pattern and `default({0}, VALUE)` in "
+      "the replacement",
+      variable.text, variable.keyword.empty() ? variable.text : variable.keyword);
+  if (variable.keyword.empty()) {
+    return fmt::format("the rule has {} arguments, but the call has {}. {}",
+                       std::ranges::count(pattern.children, "", &Expr::keyword), call.arguments.size(), advice);
+  }
+  std::vector<std::string_view> names;
+  for (const Parameter& each : call.signature->inputs) names.push_back(each.name);
+  for (const Named& each : call.keywords) names.push_back(each.name);
+  if (names.empty()) return fmt::format("the file names no argument, so write `{}` by position", variable.text);
+  return fmt::format("the call has no `{}`, only `{}`. {}", variable.keyword, fmt::join(names, "`, `"), advice);
 }
 
 /// The default of an attribute in the opset that rules are written in; None if it has none.
@@ -114,9 +148,7 @@ class ArgumentLookup {
     for (std::size_t index = 0; index < inputs_.size(); ++index) {
       if (inputs_[index]) continue;
       const Parameter* parameter = signature.input_at(index);
-      const Val argument = (*call_)[index];
-      if (signature.family == Family::torch && parameter != nullptr ? !is_at_default(*parameter, argument)
-                                                                    : !argument.is_none()) {
+      if (!is_at_default(signature, parameter, (*call_)[index])) {
         return Unmentioned{parameter != nullptr && !parameter->variadic ? std::string_view(parameter->name) : "",
                            index};
       }
@@ -179,6 +211,7 @@ bool matches_number(Val number, Val argument, bool approximately) {
 
 std::optional<Vals> arguments_for(const Expr& pattern, const Call& call) {
   if (!is_named_by(pattern, *call.signature) || !has_current_meaning(pattern, call)) return std::nullopt;
+  if (absent_argument(pattern, call) != nullptr) return std::nullopt;
   ArgumentLookup lookup(call);
   Vals found = lookup.for_pattern(pattern);
   if (!pattern.open && lookup.first_unmentioned()) return std::nullopt;
@@ -193,13 +226,15 @@ std::string why_no_arguments(const Expr& pattern, const Call& call) {
     return fmt::format("before opset {0}, {1} means something else; convert the model with --opset {0}", since,
                        signature.name);
   }
+  if (const Expr* absent = absent_argument(pattern, call)) return why_absent(*absent, pattern, call);
   ArgumentLookup lookup(call);
   lookup.for_pattern(pattern);
   const auto [name, position] = lookup.first_unmentioned().value();
   const std::string what = name.empty() ? fmt::format("input {}", position.value_or(0)) : fmt::format("`{}`", name);
-  const std::string value = position                               ? describe_with_source(call[*position])
-                            : call.node->subgraph(name) != nullptr ? "a graph"
-                                                                   : describe(call[name]);
+  const bool is_graph = call.node != nullptr && call.node->subgraph(name) != nullptr;
+  const std::string value = position   ? describe_with_source(call[*position])
+                            : is_graph ? "a graph"
+                                       : describe(call[name]);
   return fmt::format("{} is {}, which is not its default; mention it in the pattern, or end {}'s arguments in `...`",
                      what, value, pattern.text);
 }

@@ -60,7 +60,7 @@ class Matcher {
 
   static std::string role_of(const Goal& goal) {
     if (!goal.pattern->keyword.empty()) return fmt::format("`{}`", goal.pattern->keyword);
-    const Value* held = goal.argument.is_none() ? nullptr : goal.argument.term()->value;
+    const Value* held = goal.argument.is_none() || goal.node == nullptr ? nullptr : goal.argument.term()->value;
     for (std::size_t index = 0; held != nullptr && index < goal.node->inputs().size(); ++index) {
       if (goal.node->input(index) != held) continue;
       const Parameter* parameter = goal.node->signature().input_at(index);
