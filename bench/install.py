@@ -16,6 +16,8 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from speed_on_large_weights import MOST_MIB, LargeFile
+
 ROOT = Path(__file__).resolve().parent.parent
 SETTINGS = ["3.11", "3.13", "git"]
 TRACED = "fixtures/exports/core_attention_pt/model.pt"
@@ -64,10 +66,13 @@ class Installation:
         done = subprocess.run(words, cwd=self.folder, env=self.environment, capture_output=True, text=True)
         said = done.stdout + done.stderr
         passed = done.returncode == status and says in said
-        print(f"  {'ok  ' if passed else 'FAIL'} {title} ({time.monotonic() - start:.0f} s)", flush=True)
+        self.record(f"{title} ({time.monotonic() - start:.0f} s)", passed)
         if not passed:
-            self.failures += 1
             print(said[-6000:], flush=True)
+
+    def record(self, title: str, passed: bool) -> None:
+        print(f"  {'ok  ' if passed else 'FAIL'} {title}", flush=True)
+        self.failures += not passed
 
     def install(self, *words: str | Path) -> None:
         self.step(
@@ -113,6 +118,11 @@ class Installation:
         model = "fixtures/damaged/unsorted_nodes/model.onnx"
         self.step("the command starts on the oldest glibc", *loader, program, "fix", model, "-o", "old.onnx")
 
+    def export_large_file(self) -> None:
+        with TemporaryDirectory() as folder:
+            cost = LargeFile.write("pt", Path(folder)).export(self.environment["SUTURE"], self.environment)
+        self.record(f"a 5 GB .pt file in {cost.mib:.0f} MiB", cost.mib < MOST_MIB)
+
     def with_torch(self, options: argparse.Namespace) -> None:
         self.page("README.md")
         self.step("a TorchScript file", "suture", "export", TRACED, "-o", "traced.onnx", "--verify")
@@ -131,6 +141,7 @@ def try_wheel(installed: Installation, options: argparse.Namespace) -> None:
     installed.on_oldest_glibc()
     installed.install(options.torch, "onnx", ONNXRUNTIME)
     installed.with_torch(options)
+    installed.export_large_file()
 
 
 def try_git(installed: Installation, options: argparse.Namespace) -> None:
