@@ -43,6 +43,8 @@ Dim parse_size(std::string_view text, std::string_view spec) {
   if (text == "?" || text == "-1" || text == "None" || text == "null" || text == "_" || text == "*")
     return Dim::fresh();
   if (text.empty()) reject(spec, "a size is missing");
+  // A message suggests `<batch>` where it cannot know the size.
+  if (text.starts_with('<')) reject(spec, fmt::format("put a number in place of {}", text));
   if (text.find_first_not_of("0123456789-+.") == std::string_view::npos) {
     const std::int64_t size = parse_number<std::int64_t>(text).value_or(-1);
     if (size < 0 || size > largest) reject(spec, fmt::format("{} is not a size", text));

@@ -71,6 +71,7 @@ def test_specs_of_a_free_size_do_not_name_it(word, tmp_path):
         (["--input", "x\uff1afloat32[2,4]"], "\uff1a is a typographic character"),
         (["--input", "x:float32[2x3,4]"], "2x3 is not a size"),
         (["--input", "x:float32[:,4]"], ": is not a size"),
+        (["--input", "x:float32[<batch>,4]"], "put a number in place of <batch>"),
         (["--input", "x{2,4}"], "square brackets"),
         (["--input", "x:float32[2,N]"], "exported for float32"),
         (["--input", "x:float16[2,4]"], "exported for float32"),
