@@ -9,7 +9,6 @@
 #include <unordered_set>
 #include <utility>
 
-#include "formats/onnx/wire.hpp"
 #include "ir/ops/traits.hpp"
 #include "run/onnx_worker.hpp"
 #include "verify/from_example.hpp"
@@ -20,15 +19,6 @@ namespace {
 
 /// Smaller models load at once either way.
 constexpr std::uint64_t least_external_bytes = 64 << 20;
-
-/// ONNX Runtime's shape inference refuses external data, and may need such a list, as it does the sizes of a Split.
-bool reads_long_list(const Node& node) {
-  return std::ranges::any_of(node.inputs(), [](const Value* input) {
-    const Tensor* list = input != nullptr ? input->constant() : nullptr;
-    return list != nullptr && is_integer(list->dtype()) && list->shape().size() == 1 &&
-           list->byte_count() > wire::max_small_bytes;
-  });
-}
 
 /// Whether the sizes of the graph's inputs determine those of the value.
 bool is_sized_by_inputs(const Value& value, const std::vector<Dim>& input_symbols) {
@@ -105,7 +95,7 @@ void LiveVerifier::explore_values(const Model& model) {
 bool LiveVerifier::prefers_external_data(const Model& model) const {
   std::uint64_t bytes = 0;
   for (const Value* weight : model.graph->initializers()) bytes += weight->initializer()->byte_count();
-  return !target_.runtime && bytes >= least_external_bytes && !any_node(*model.graph, reads_long_list);
+  return !target_.runtime && bytes >= least_external_bytes;
 }
 
 LiveVerdict LiveVerifier::verify(const Model& model, const std::string& path, const std::vector<Axis>& fixed,

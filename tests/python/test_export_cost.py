@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 
+import judge
 import suture
 from exporting import Calling, assert_matches, export
 
@@ -79,7 +80,9 @@ def test_a_fault_in_a_large_model_is_found():
         suture.export(Large(negate), (IDS,), rules=WRONG_BELOW_ZERO, capture="export")
 
 
-def test_a_large_model_may_have_a_list_that_onnx_runtime_reads_only_inline():
+def test_a_long_list_that_onnx_runtime_reads_only_inline_stays_out_of_the_external_data(tmp_path):
     exported = export(Large(lambda x: x.split([1, 2] * 100, 1)), (IDS,))
+    exported.save(tmp_path / "model.onnx", external_data=True)
+    assert len(judge.session(tmp_path / "model.onnx").get_outputs()) == 200
     assert exported.verified and exported.given_up == []
     assert [node.op_type for node in exported.model.walk()].count("Split") == 1

@@ -20,6 +20,13 @@ struct Overloaded : Cases... {
 /// Runtimes map large weights, which is quickest from the start of a page, and load the others into vector registers.
 std::uint64_t alignment_for(const Tensor& tensor) { return tensor.byte_count() >= (1U << 20U) ? 4096 : 64; }
 
+/// ONNX Runtime's shape inference cannot read external data, and may need a list of integers, such as a Split's sizes.
+bool stays_inline(const Tensor& tensor) {
+  constexpr std::uint64_t longest_list_bytes = 1U << 20U;
+  const bool is_list = tensor.shape().size() == 1 && (tensor.dtype() == DType::int64 || tensor.dtype() == DType::int32);
+  return tensor.byte_count() <= (is_list ? longest_list_bytes : wire::max_small_bytes);
+}
+
 /// Gives `type` what the IR has no place for and `original` has: denotations, or an opaque type.
 void restore(TypeProto& type, const TypeProto& original) {
   if (type.value_case() == TypeProto::VALUE_NOT_SET) type = original;
@@ -46,7 +53,7 @@ void ValueEncoder::tensor(const Tensor& tensor) {
   out_.integer(TensorProto::kDataTypeFieldNumber, static_cast<int>(tensor.dtype()));
   if (tensor.dtype() == DType::string) {
     for (const std::string& item : tensor.strings()) out_.bytes(TensorProto::kStringDataFieldNumber, item);
-  } else if (data_name_.empty() || tensor.byte_count() <= wire::max_small_bytes) {
+  } else if (data_name_.empty() || stays_inline(tensor)) {
     out_.tensor_bytes(TensorProto::kRawDataFieldNumber, tensor);
   } else {
     external_data(tensor);
