@@ -181,3 +181,7 @@ def test_weights_as_inputs_without_their_values():
     exported = export(model, x, input_names=["x[0], first"], export_params=False)
     assert [each.name for each in exported.model.inputs] == ["x[0], first", *model.state_dict()]
     assert_gives(exported, [x, *other.state_dict().values()], other(x))
+
+
+def test_none_stands_for_no_rules_and_no_assumptions():
+    assert export(nn.Linear(3, 2), (torch.ones(1, 3),), rules=None, assume=None).verified

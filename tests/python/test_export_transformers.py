@@ -136,3 +136,22 @@ def test_a_mask_with_sizes_of_its_own_does_not_cost_further_captures(names):
     assert (exported.capture, exported.given_up, exported.verified) == ("export", [], True)
     feed = inputs(3, 11)
     assert_gives(exported, feed.values(), model(**feed).last_hidden_state)
+
+
+def small_chat():
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    return transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=32, **sizes)).eval()
+
+
+def test_names_for_an_empty_cache_are_all_reported():
+    model = small_chat()
+    cache = transformers.DynamicCache(config=model.config)
+    kwargs = {"input_ids": torch.tensor([[1, 2, 3]]), "past_key_values": cache, "use_cache": True}
+    said = "name nothing: past.0.key, past.0.value. An empty cache holds no tensors"
+    export(model, kwargs=kwargs, input_names=["input_ids", "past.0.key", "past.0.value"], expect=[said])
+
+
+def test_a_mask_that_was_left_static_is_named():
+    kwargs = {"input_ids": torch.tensor([[1, 2, 3]]), "attention_mask": torch.ones(1, 3, dtype=torch.long)}
+    with pytest.raises(suture.ModelError, match="If a size of attention_mask depends on that axis"):
+        suture.export(small_chat(), kwargs=kwargs, dynamic_axes={"input_ids": {1: "length"}}, capture="export")

@@ -64,7 +64,7 @@ def export(
     capture: str | None = None,
     rules: Any = (),
     keep_placeholders: bool = False,
-    assume: Iterable[str] | str = (),
+    assume: Iterable[str] | str | None = (),
     **others: Any,
 ) -> Exported:
     """Exports an nn.Module, a ScriptModule or an ExportedProgram to ONNX. Takes the arguments of `torch.onnx.export`.
@@ -82,12 +82,12 @@ def export(
     warnings: list[str] = []
     options.check_destination(f)
     options.check_others({**others, "export_modules_as_functions": export_modules_as_functions}, warnings)
-    assumed = set(listed(assume))
+    assumed = set(listed(assume or ()))
     conversion: dict[str, Any] = {
         "target": target,
         "opset": options.opset(opset_version, target, warnings),
         "simplify": bool(optimize and do_constant_folding and export_params and not keep_initializers_as_inputs),
-        "rules": list(rules) if isinstance(rules, Iterator) else rules,
+        "rules": list(rules) if isinstance(rules, Iterator) else rules or (),
         "keep_placeholders": keep_placeholders,
         # A live model is captured in the mode that it is to be exported in. Only a program leaves that open.
         "assume": assumed if isinstance(model, torch.export.ExportedProgram) else assumed | {"training"},

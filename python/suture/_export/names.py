@@ -16,7 +16,9 @@ def name_inputs(call: Call, names: Sequence[str], warnings: list[str]) -> list[I
     given = _match_keys(call, names)
     unused = _match_positions(call, [name for name in names if name not in given.values()], given)
     if unused:
-        warnings.append(f"There are more input_names than inputs, so these name nothing: {', '.join(unused)}.")
+        unused = [*(name for index, name in given.items() if isinstance(call.leaves[index].value, bool)), *unused]
+        advice = " An empty cache holds no tensors, so run the model once to fill it." * any(map(_role, unused))
+        warnings.append(f"There are more input_names than inputs, so these name nothing: {', '.join(unused)}.{advice}")
     given = _match_cache_names(call.leaves, given)
     indices = [
         index

@@ -151,10 +151,9 @@ class Search:
             return Attempt(strategy, f"{cause_of(error)}\nat {line}" if line else cause_of(error), error)
         if frozen := [each for each in capture.freezes if not each.guard]:
             return Attempt(strategy, _described(frozen), freezes=capture.freezes)
-        symbols = self.samples.symbols
         fixed = self._fixed_by_model() if capture.fixed is None else capture.fixed
         if lost := [axis for axis in sorted(fixed) if self._must_vary(axis, start)]:
-            return Attempt(strategy, f"it fixes {symbols.describe(lost[0])}, though the model takes other sizes there")
+            return Attempt(strategy, self._lost_axis(lost[0]))
         try:
             with self.progress.stage("converting"):
                 model = self.interface.convert(capture, fixed, self.options)
@@ -186,6 +185,15 @@ class Search:
         if attempt.verdict and (unverified := self._unverified(attempt.verdict) - fixed):
             attempt.warnings.append(f"Not verified at any other size: {self._listed(unverified)}.")
         return attempt
+
+    def _lost_axis(self, axis: Axis) -> str:
+        symbols = self.samples.symbols
+        failure = f"it fixes {symbols.describe(axis)}, though the model takes other sizes there"
+        dynamic = {index for index, _ in symbols.by_axis}
+        shapes = zip(symbols.names, symbols.example_shapes, strict=True)
+        if static := [name for index, (name, shape) in enumerate(shapes) if shape and index not in dynamic]:
+            failure += f". If a size of {' or '.join(static[:3])} depends on that axis, make it dynamic too"
+        return failure
 
     def _verify(self, attempt: Attempt, verifier: Verifier, capture: Capture, fixed: set[Axis]) -> None:
         model = attempt.model
