@@ -10,6 +10,8 @@ struct RewriteOptions : WriteOptions {
   bool dry_run = false;
   /// The opset to convert an ONNX file to before the rules are applied; 0 keeps its own.
   int opset = 0;
+  /// Simplify an ONNX result, which computes the constants that the rules have built.
+  bool simplify = false;
 };
 
 /// Where a rule applied.

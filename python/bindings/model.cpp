@@ -39,6 +39,7 @@ void bind_options(nb::module_& module) {
   nb::class_<RewriteOptions, WriteOptions>(module, "RewriteOptions")
       .def(nb::init())
       .def_rw("opset", &RewriteOptions::opset)
+      .def_rw("simplify", &RewriteOptions::simplify)
       .def_rw("dry_run", &RewriteOptions::dry_run);
 }
 

@@ -34,6 +34,7 @@ void add_rewrite(Program& program) {
   add_target_option(command, options.target);
   add_write_options(command, options);
   command.option("--opset", options.opset, "From 11 to 27; the file's own unless given", "N");
+  command.option("--simplify", options.simplify, "End with `simplify`, which computes what the rules make of weights");
   command.option("--dry-run", options.dry_run, "List where the rules apply, and write nothing");
   command.option("--explain", options.explain,
                  "For each rule that does not fire, show its nearest miss and the reason");

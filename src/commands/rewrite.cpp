@@ -15,9 +15,16 @@ Command rewrite_command(const RewriteOptions& options, RewriteReport& report, co
   command.settings.dry_run = options.dry_run;
   command.rewrite_report = &report;
   const bool has_target = command.target->is_named;
-  command.passes = {
-      "read",       "rewrite", {"lower", has_target},      {"legalize", has_target}, "retarget", "validate",
-      "ir_version", "verify",  {"write", !options.dry_run}};
+  command.passes = {"read",
+                    "rewrite",
+                    {"lower", has_target},
+                    {"legalize", has_target},
+                    {"simplify", options.simplify},
+                    "retarget",
+                    "validate",
+                    "ir_version",
+                    "verify",
+                    {"write", !options.dry_run}};
   return command;
 }
 
@@ -29,6 +36,7 @@ RewriteReport rewrite(const std::string& source, const std::string& destination,
     case FileKind::torchscript:
       if (command.target->is_named)
         fail(Status::usage, "--target is for ONNX results. Use `suture export --rules` to get one from {}.", source);
+      if (options.simplify) fail(Status::usage, "--simplify is for ONNX files, and {} is TorchScript.", source);
       script::rewrite(source, destination, command.settings, report);
       break;
     case FileKind::exported_program:

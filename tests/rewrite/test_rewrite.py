@@ -195,3 +195,10 @@ def test_a_rule_file_without_rules_is_named(shop, tmp_path, verb, text):
     rules = ["--rules", tmp_path / "other.rules", "--rules", tmp_path / "blank.rules"]
     said = judge.suture(verb, tmp_path / "in.onnx", "-o", tmp_path / "out.onnx", *rules).stderr
     assert "blank.rules holds no rule" in said and "other.rules holds" not in said
+
+
+def test_simplify_computes_the_weights_that_a_rule_builds(shop):
+    shop.save("t = MatMul(x, w) y = Neg(t)", w=np.eye(4, dtype=np.float32))
+    rule = "Neg(MatMul(x, w)) if const(w) => MatMul(x, w * -1);"
+    assert operators(shop.rewritten(rule).graph) == ["Mul", "MatMul"]
+    assert len(operators(shop.rewritten(rule, "--simplify").graph)) == 1
