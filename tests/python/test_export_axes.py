@@ -17,6 +17,8 @@ PAIR = torch.randn(3, 4), torch.randn(3, 5)
     [
         ({"x": {0: Dim("n", max=64)}, "y": {0: Dim("n", max=64), 1: Dim("m")}}, ["n", 4], ["n", "m"]),
         ((["n", None], {0: "n", -1: "a b, c"}), ["n", 4], ["n", "a b, c"]),
+        ((["null", None], {0: "null", 1: "\u957f"}), ["null", 4], ["null", "\u957f"]),
+        ((["_", None], {0: "_", 1: "3d"}), ["_", 4], ["_", "3d"]),
         ({"x": {0: Dim.AUTO, 1: Dim.STATIC}, "y": (Dim.AUTO, 5)}, ["x_dynamic_axes_1", 4], ["y_dynamic_axes_1", 5]),
         ({"x": {1: 2 * Dim("half")}, "y": None}, [3, "2*half"], [3, 5]),
     ],

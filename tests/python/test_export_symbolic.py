@@ -1,5 +1,6 @@
 """The `symbolic` functions with which users of torch.onnx.export say what a part of the model is to become."""
 
+import pytest
 import torch
 
 from exporting import Calling, advised, assert_gives, assert_matches, export, refusal
@@ -19,8 +20,9 @@ class RunningTotal(torch.autograd.Function):
         return g.op("CumSum", x, g.op("Constant", value_t=torch.tensor(1)))
 
 
-def test_a_stand_in_forward_is_not_exported_in_place_of_its_symbolic():
-    model = Calling(lambda x: RunningTotal.apply(x.relu()) + x)
+@pytest.mark.parametrize("apply", [lambda x: RunningTotal.apply(x), RunningTotal.apply], ids=["looked_up", "bound"])
+def test_a_stand_in_forward_is_not_exported_in_place_of_its_symbolic(apply):
+    model = Calling(lambda x: apply(x.relu()) + x)
     message = refusal(model, X)
     assert "RunningTotal has a `symbolic` method" in message
     assert_gives(export(model, X, assume=advised(message)), [X], X)

@@ -116,8 +116,9 @@ def _described(values: Sequence[suture.Value]) -> list[str]:
 
 
 def _plain(name: str, place: int) -> str:
-    is_plain = re.fullmatch(r"\w+", name, re.ASCII) and not name.isdigit() and name != "None"
-    return name if is_plain else re.sub(r"\W+", "_", f"{name}_{place}_", flags=re.ASCII)
+    if re.fullmatch(r"_*[A-Za-z]\w*", name, re.ASCII) and name not in ("None", "null"):
+        return name
+    return re.sub(r"\W+", "_", f"size_{name}_{place}_", flags=re.ASCII)
 
 
 def _unwrap_names(model: suture.Model, input_count: int, output_count: int) -> None:

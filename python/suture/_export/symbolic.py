@@ -11,7 +11,7 @@ from unittest import mock
 import torch
 
 import suture
-from suture._export.autograd import apply_replaced, original_apply
+from suture._export.autograd import calls_observed
 from suture._export.history import are_same, call_with_same_noise, varied
 from suture._export.state import exporter_module, in_onnx_export
 from suture._export.subject import Subject, copies
@@ -30,16 +30,15 @@ def check_export_code(subject: Subject, opset: int, assumed: Collection[str], wa
     """
     calls: dict[Any, Tree] = {}
 
-    def record(function: Any, *args: Any, **kwargs: Any) -> Any:
+    def record(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if hasattr(function, "symbolic") and function not in calls:
             tree = Tree((args, kwargs))
             calls[function] = Tree(tree.rebuild(_copy(leaf.value) for leaf in tree.leaves))
-        return original_apply(function, *args, **kwargs)
 
-    with subject.restored(), apply_replaced(record):
+    with subject.restored(), calls_observed(record):
         live = call_with_same_noise(subject, subject.example.tensors)
     of_live_model = set(calls)
-    with subject.restored(), in_onnx_export(True), apply_replaced(record):
+    with subject.restored(), in_onnx_export(True), calls_observed(record):
         exported = call_with_same_noise(subject, subject.example.tensors)
     differs = exported is not None and not are_same(live, exported)
     for function, arguments in calls.items():

@@ -10,7 +10,7 @@ import sympy
 import torch
 
 from suture._export import forks, torchscript
-from suture._export.autograd import apply_replaced, inlined_apply
+from suture._export.autograd import functions_inlined
 from suture._export.dependence import Source
 from suture._export.frozen import Freeze, Read, TestReached, Watcher
 from suture._export.guards import Guard, symbol_of
@@ -177,7 +177,7 @@ class Tracer:
 
     @contextlib.contextmanager
     def _prepared(self) -> Iterator[None]:
-        with self.subject.restored(), apply_replaced(inlined_apply):
+        with self.subject.restored(), functions_inlined():
             self._reset()
             yield
 
