@@ -146,7 +146,9 @@ Tensors match_inputs(const Ort::Session& session, Tensors given) {
   for (const NamedTensor& input : given) names.insert(input.name);
   if (std::ranges::all_of(required, [&](const std::string& name) { return names.contains(name); })) {
     names = {required.begin(), required.end()};
-    for (const std::string& name : session.GetOverridableInitializerNames()) names.insert(name);
+    // GetOverridableInitializerNames leaks the names.
+    for (std::size_t index = 0; index < session.GetOverridableInitializerCount(); ++index)
+      names.insert(session.GetOverridableInitializerNameAllocated(index, Ort::AllocatorWithDefaultOptions()).get());
     std::erase_if(given, [&](const NamedTensor& input) { return !names.contains(input.name); });
     return given;
   }

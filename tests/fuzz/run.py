@@ -70,8 +70,7 @@ def fuzz(build: Path, name: str, seconds: int, scratch: Path) -> bool:
     program = build / "tests" / "fuzz" / f"fuzz-{name}"
     options = [*LIMITS, LEAKS, *SPEED, f"-max_len={TARGETS[name].max_length}"]
     options += [f"-dict={words}", f"-artifact_prefix={kept}/"]
-    # Protobuf's library is not instrumented, so the marks that its headers put on containers would be false.
-    environment = os.environ | {"ASAN_OPTIONS": "detect_container_overflow=0", "TMPDIR": str(scratch)}
+    environment = os.environ | {"TMPDIR": str(scratch)}
     deadline, executions = time.monotonic() + seconds, 0
     while True:
         left = max(round(deadline - time.monotonic()), 1)
