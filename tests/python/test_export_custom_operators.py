@@ -22,6 +22,9 @@ def affine(x: torch.Tensor, *, scale: float = 2.0, shift: float | None = 0.5, tr
 softcap.register_fake(lambda x, *_: torch.empty_like(x))
 affine.register_fake(lambda x, **_: torch.empty_like(x))
 
+torch.library.define("acme::signs", "(Tensor x, bool[] flips=[True, False]) -> Tensor")
+torch.library.impl("acme::signs", "default", lambda x, flips=(True, False): x * (-1 if flips[0] else 1))
+
 CAPPED = "Softmax(Tanh(x / cap) * cap, axis=dim);"
 WHOLE = f"acme::softcap(x, cap, dim) => {CAPPED}"
 BY_NAME = f"acme::softcap(x, dim=dim, cap=cap) => {CAPPED}"
@@ -92,6 +95,16 @@ def test_a_default_between_other_arguments():
     assert "`shift` is None, which is not its default" in refusal(
         without_shift, X, rules="acme::affine(x) => x * 2 + 1.5;", capture="export"
     )
+
+
+@pytest.mark.parametrize("capture", ["export", "trace"])
+def test_a_default_that_a_file_cannot_hold_is_not_taken_for_none(capture):
+    @suture.lowering("acme::signs")
+    def function(op, x, flips=(True, False)):
+        return -x if flips[0] else x
+
+    module = Calling(lambda x: torch.ops.acme.signs(x))
+    assert_matches(export(module, X, rules=function, capture=capture), module, -X)
 
 
 def test_the_rule_to_start_from_names_every_parameter():

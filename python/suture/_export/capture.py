@@ -236,18 +236,21 @@ def _custom_parameters() -> dict[str, str]:
     operators: dict[str, dict[str, Any]] = {}
     for schema in torch._C._jit_get_all_schemas():
         if not schema.name.startswith(("aten::", "prim::", "prims::", "quantized::")):
-            operators.setdefault(schema.name, {})[schema.overload_name] = list(map(_parameter, schema.arguments))
+            parameters = list(map(_parameter, schema.arguments))
+            if None not in parameters:
+                operators.setdefault(schema.name, {})[schema.overload_name] = parameters
     return {"suture_parameters.json": json.dumps(operators)}
 
 
-def _parameter(argument: torch.Argument) -> dict[str, Any]:
-    """In the notation that a `.pt2` file has for arguments. A default that it cannot hold stays unknown."""
+def _parameter(argument: torch.Argument) -> dict[str, Any] | None:
+    """In the notation that a `.pt2` file has for arguments, or None if that cannot hold its default."""
     parameter = {"name": argument.name, "kind": 2 if argument.kwarg_only else 1}
-    default = argument.default_value
+    if (default := argument.default_value) is None:
+        return parameter
     tag = {bool: "as_bool", int: "as_int", float: "as_float", str: "as_string"}.get(type(default))
     if isinstance(default, list) and (kinds := set(map(type, default))) in (set(), {int}, {float}):
         tag = "as_floats" if float in kinds else "as_ints"
-    return {**parameter, "default": {tag: default}} if tag else parameter
+    return {**parameter, "default": {tag: default}} if tag else None
 
 
 def _drop_assertions_in_subgraphs(program: torch.export.ExportedProgram) -> None:

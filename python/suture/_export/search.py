@@ -269,6 +269,8 @@ class Search:
             verdict
             and verdict.faults
             and not attempt.freezes
+            # Any other failure is a reason to refuse.
+            and any(fault.text == attempt.failure for fault in verdict.faults)
             and all(fault.is_error for fault in verdict.faults)
             and any(sample is example for sample in verdict.passed)
             and not any(map(self.samples.varies, self._unverified(verdict)))

@@ -12,6 +12,7 @@ Axis = tuple[int, int]  # of which input, and which of its axes
 Sizes = Mapping[str, int]  # of the free symbols
 
 # The names that Hugging Face's models have for them.
+_TOKENS = ("input_ids", "inputs_embeds")
 _PER_TOKEN = ("attention_mask", "position_ids", "token_type_ids")
 
 
@@ -56,12 +57,14 @@ class Symbols:
     def misfits_tokens(self, shapes: Sequence[Shape]) -> bool:
         """Whether an input that has an entry for each token in the example has another batch or length here."""
         example = self.example_shapes
-        tokens = [index for index, name in enumerate(self.names) if name not in _PER_TOKEN]
+        tokens = [index for index, name in enumerate(self.names) if name in _TOKENS]
         return any(
             example[index][axis] == example[first][axis] and shapes[index][axis] != shapes[first][axis]
             for (index, name), first in itertools.product(enumerate(self.names), tokens[:1])
             if name in _PER_TOKEN and len(example[index]) == 2 <= len(example[first])
             for axis in (0, 1)
+            # One row of positions serves a whole batch.
+            if (name, axis, shapes[index][0]) != ("position_ids", 0, 1)
         )
 
     def _size(self, symbol: Symbol, sizes: Sizes) -> int:
