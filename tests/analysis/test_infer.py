@@ -209,6 +209,9 @@ def test_a_contradiction_names_the_node_both_shapes_and_their_sources():
         "y = Concat(x, x)",
         "y = MaxPool<kernel_shape=[2], strides=[0]>(x)",
         'y = Einsum<equation="ij->k">(x)',
+        'y = Einsum<equation="...ijk,...jk->...i">(x, x)',
+        'y = Einsum<equation=".k">(x)',
+        'y = Einsum<equation="ijk,ijk">(x)',
         "y = Pad(x, _1)",
     ],
 )

@@ -174,9 +174,7 @@ class Search:
             attempt.freezes = frozen
             attempt.failure = f"{attempt.failure}\n{_described(frozen)}".strip()
         elif self.has_export_code and not (attempt.verdict and attempt.verdict.compares_values):
-            attempt.failure = (
-                attempt.failure or "it has the code for ONNX export, and cannot be compared with the model"
-            )
+            attempt.failure = "it has the code for ONNX export, and cannot be compared with the model"
         elif attempt.verdict and not attempt.verdict.compares_values and seeds_itself(self.interface.subject):
             attempt.failure = (
                 "the model seeds its generator, and the ONNX model would draw other numbers on each run. Keep the "

@@ -1,6 +1,9 @@
 // Reductions, and the products that sum over an axis.
 #include <algorithm>
+#include <cctype>
 #include <map>
+#include <ranges>
+#include <utility>
 
 #include "analysis/shapes/contents.hpp"
 #include "analysis/shapes/handlers.hpp"
@@ -90,6 +93,9 @@ class Subscripts {
     for (const char letter : term) {
       if (letter == '.') {
         const std::size_t begin = std::exchange(axis, axis + shape.size() - letters);
+        // Unlike NumPy's, ONNX's may not broadcast over ranks, and its own inference crashes on some that do.
+        if (std::exchange(has_ellipsis_, true) && ellipsis_.size() != axis - begin)
+          reject("its ellipses stand for {} and for {} axes, which must be equal", ellipsis_.size(), axis - begin);
         ellipsis_ = broadcast_shapes(ellipsis_, axes_between(shape, begin, axis));
       } else {
         auto& [size, count] = letters_.try_emplace(letter, 1, 0).first->second;
@@ -118,11 +124,29 @@ class Subscripts {
   /// The size of each, and how often it was seen.
   std::map<char, std::pair<Dim, int>> letters_;
   Shape ellipsis_;
+  bool has_ellipsis_ = false;
 };
+
+/// Letters, with at most one `...` among them.
+bool is_term(std::string_view term) {
+  const auto letters = std::ranges::count_if(term, [](unsigned char c) { return std::isalpha(c) != 0; });
+  return std::ssize(term) - letters == (term.find("...") == std::string_view::npos ? 0 : 3);
+}
+
+bool is_equation(std::string_view equation, std::size_t operand_count) {
+  const std::size_t arrow = equation.find("->");
+  if (arrow != std::string_view::npos && !is_term(equation.substr(arrow + 2))) return false;
+  const std::string_view operands = equation.substr(0, arrow);
+  const auto is_operand = [](const auto& term) { return is_term({term.begin(), term.end()}); };
+  return std::cmp_equal(std::ranges::count(operands, ',') + 1, operand_count) &&
+         std::ranges::all_of(std::views::split(operands, ','), is_operand);
+}
 
 void einsum(Site& site) {
   std::string equation = site.text("equation");
   std::erase(equation, ' ');
+  if (!is_equation(equation, site.input_count()))
+    reject("{:?} is no equation for {} operands", equation, site.input_count());
   // One dot stands for the ellipsis.
   equation.erase(std::ranges::unique(equation, [](char a, char b) { return a == '.' && b == '.'; }).begin(),
                  equation.end());
