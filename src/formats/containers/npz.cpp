@@ -76,7 +76,7 @@ std::optional<Header> take_header(std::string_view& bytes) {
   for (const unsigned char byte : bytes.substr(length_at, start - length_at) | std::views::reverse)
     length = (length << 8U) | byte;
   if (bytes.size() < start + length) return std::nullopt;
-  const Header header(bytes.substr(start, length));
+  Header header(bytes.substr(start, length));
   bytes.remove_prefix(start + length);
   return header;
 }

@@ -74,6 +74,7 @@ std::string why_absent(const Expr& variable, const Expr& pattern, const Call& ca
                        std::ranges::count(pattern.children, "", &Expr::keyword), call.arguments.size(), advice);
   }
   std::vector<std::string_view> names;
+  names.reserve(call.signature->inputs.size());
   for (const Parameter& each : call.signature->inputs) names.push_back(each.name);
   for (const Named& each : call.keywords) names.push_back(each.name);
   if (names.empty()) return fmt::format("the file names no argument, so write `{}` by position", variable.text);
