@@ -8,7 +8,7 @@ from suture import _core, _torch
 from suture._errors import Decline, Error, FileError, ModelError, StaleHandleError, UsageError
 from suture._files import check, diff, draw, verify
 from suture._graph import AttributeReference, Graph, Match, Node, Value
-from suture._model import Model, Port, Session, convert, load
+from suture._model import Model, convert, load
 from suture._reports import (
     Difference,
     Fault,
@@ -21,6 +21,7 @@ from suture._reports import (
     Verification,
 )
 from suture._rules import Builder, Operand, Rule, lowering, rule
+from suture._session import Port, Session
 from suture._targets import Target, targets
 
 _core.set_fallback_helper(_torch.helper_command())

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from suture import _arrays, _core
-from suture._arrays import Array, DType, Size
+from suture._arrays import Array
 from suture._errors import UsageError
 from suture._graph import Graph, Node, Value
 from suture._lossy import Progress, edit_with_data
@@ -19,6 +19,7 @@ from suture._paths import Path, native_path
 from suture._reports import Report, RewriteReport, report_of, rewrite_report_of
 from suture._rules import Rules, native_rules
 from suture._samples import Samples
+from suture._session import Session
 from suture._views import DictView
 
 if TYPE_CHECKING:
@@ -428,38 +429,3 @@ def convert(
     options.opset, options.dtype = opset or 0, _arrays.dtype_name(dtype)
     options.lower, options.simplify = lower, simplify
     return Model._of(_core.Model.convert(native_path(source), options, native_rules(rules)))
-
-
-class Port(NamedTuple):
-    """An input or output of a model."""
-
-    name: str
-    dtype: DType | None
-    shape: tuple[Size, ...] | None
-
-
-def _ports(natives: list[_core.Port]) -> list[Port]:
-    return [Port(each.name, _arrays.dtype_named(each.type.dtype), _arrays.shape_of(each.type)) for each in natives]
-
-
-class Session:
-    """A model loaded into the ONNX Runtime that comes with suture, in a child process.
-
-    Later edits of the model do not reach it.
-    """
-
-    def __init__(self, model: Model | Path) -> None:
-        self._native = _core.Session(model._native) if isinstance(model, Model) else _core.Session(native_path(model))
-        self.inputs = _ports(self._native.inputs())
-        """Those that must be fed."""
-        self.outputs = _ports(self._native.outputs())
-
-    def run(self, inputs: Mapping[str, ArrayLike] | Sequence[ArrayLike]) -> list[Array]:
-        """Takes the inputs by name, or a list of them in order. A sequence among the outputs gives each tensor."""
-        dtypes = {port.name: port.dtype for port in self.inputs}
-        if not isinstance(inputs, Mapping):
-            if not isinstance(inputs, Sequence) or len(inputs) != len(dtypes):
-                raise UsageError(f"give a dict or a list of the model's inputs, which are {list(dtypes)}")
-            inputs = dict(zip(dtypes, inputs, strict=True))
-        feed = {name: _arrays.tensor_like(each, dtypes.get(name)) for name, each in inputs.items()}
-        return [_arrays.array_of(each).copy() for each in self._native.run(feed)]
