@@ -97,14 +97,15 @@ def test_a_default_between_other_arguments():
     )
 
 
-@pytest.mark.parametrize("capture", ["export", "trace"])
-def test_a_default_that_a_file_cannot_hold_is_not_taken_for_none(capture):
+def test_a_default_that_a_file_cannot_hold_is_not_taken_for_none():
+    """PyTorch cannot trace a list of bools at all."""
+
     @suture.lowering("acme::signs")
     def function(op, x, flips=(True, False)):
         return -x if flips[0] else x
 
     module = Calling(lambda x: torch.ops.acme.signs(x))
-    assert_matches(export(module, X, rules=function, capture=capture), module, -X)
+    assert_matches(export(module, X, rules=function, capture="export"), module, -X)
 
 
 def test_the_rule_to_start_from_names_every_parameter():
