@@ -114,7 +114,8 @@ class Installation:
         """The compiler's sysroot has a whole glibc of the release that the wheel's name promises."""
         [glibc] = Path(sys.prefix).glob("*/sysroot/lib64")
         [program] = self.folder.glob("venv/lib/*/site-packages/suture/_command")
-        loader = [glibc / "ld-linux-x86-64.so.2", Path("--library-path"), glibc]
+        # The wheel leaves libgcc and zlib to the system, and this system's need a newer glibc.
+        loader = [f"{glibc}/ld-linux-x86-64.so.2", "--library-path", f"{glibc}:{sys.prefix}/lib"]
         model = "fixtures/damaged/unsorted_nodes/model.onnx"
         self.step("the command starts on the oldest glibc", *loader, program, "fix", model, "-o", "old.onnx")
 
