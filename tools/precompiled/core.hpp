@@ -1,7 +1,7 @@
 #pragma once
 
-// The build parses these once, which halves its time. Every file still includes what it uses: `./dev lint` compiles
-// without this one.
+// The build parses these once for each library. Every file still includes what it uses: `./dev lint` compiles without
+// this one.
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
